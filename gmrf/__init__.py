@@ -1,0 +1,39 @@
+"""Gaussian Markov random fields: p(x) ∝ exp(Jᵀx − ½ xᵀPx) with a sparse P."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gmrf._config import config as config
+from gmrf._errors import NotPositiveDefiniteError as NotPositiveDefiniteError
+
+if TYPE_CHECKING:
+    from gmrf.field import GMRF as GMRF
+    from gmrf.field import Moments as Moments
+    from gmrf.linalg import Factor as Factor
+    from gmrf.linalg import cholesky as cholesky
+    from gmrf.linalg import clear_cache as clear_cache
+
+__version__ = "0.1.0"
+
+# Each name and its subpackage. They load on first use, which keeps `import gmrf` quick.
+_HOMES = {
+    "Factor": "linalg",
+    "GMRF": "field",
+    "Moments": "field",
+    "cholesky": "linalg",
+    "clear_cache": "linalg",
+}
+
+__all__ = ["NotPositiveDefiniteError", "config", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gmrf' has no attribute {name!r}")
+    home = import_module(f"gmrf.{_HOMES[name]}")
+    globals()[name] = value = home if name == _HOMES[name] else getattr(home, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,105 @@
+"""Coerce and check the user's numbers once, at the boundary."""
+
+import operator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._types import Floats, MatrixLike, Sparse
+
+
+def as_count(value: Any, name: str, least: int = 0) -> int:
+    """A whole number no smaller than ``least``."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return operator.index(value)
+
+
+def as_number(value: Any, name: str, *, positive: bool = False) -> float:
+    """One finite real number."""
+    number = as_floats(value, name)
+    if number.ndim:
+        raise ValueError(f"{name} must be a single number, but has shape {number.shape}.")
+    if positive and number <= 0:
+        raise ValueError(f"{name} must be positive, not {value}.")
+    return float(number)
+
+
+def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
+    """A finite float64 array, which may be the caller's own. ``missing`` lets NaN through."""
+    if sp.issparse(values):
+        values = as_sparse(values, name).toarray().reshape(values.shape)
+    elif isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.result_type(values.dtype, float)).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and hasattr(values, "to_numpy"):  # pandas' nullable types
+            array = values.to_numpy(dtype=float, na_value=np.nan)
+        if array.dtype.kind not in "biufO" or values is None:
+            raise TypeError(f"got {'None' if values is None else array.dtype.name}")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be an array of real numbers: {error}.") from None
+    good = ~np.isinf(array) if missing else np.isfinite(array)
+    if not good.all():
+        where = np.argwhere(~good)[0].tolist() if array.ndim else ""
+        raise ValueError(f"{name} must be finite, but {name}{where} is {array[~good][0]}.")
+    return array
+
+
+def as_vector(values: Any, n: int, name: str, *, missing: bool = False) -> Floats:
+    """A new array of ``n`` floats. A single number stands for all of them."""
+    array = as_floats(values, name, missing=missing)
+    if array.ndim == 0:
+        return np.full(n, array)
+    if array.shape != (n,):
+        raise ValueError(f"{name} must have shape ({n},), but has shape {array.shape}.")
+    return array.copy()
+
+
+def as_sparse(matrix: MatrixLike, name: str) -> Sparse:
+    """A new finite float64 CSR array, sorted and without duplicates, from any 2-D matrix."""
+    if not sp.issparse(matrix):
+        dense = as_floats(matrix, name)
+        if dense.ndim != 2:
+            raise ValueError(f"{name} must be 2-D, but has shape {dense.shape}.")
+        return sp.csr_array(dense)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, but has shape {matrix.shape}.")
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {matrix.dtype.name}.")
+    result = sp.csr_array(_checked_copy(matrix, name))
+    result.sum_duplicates()
+    if not np.isfinite(result.data).all():
+        entries = result.tocoo()
+        p = np.flatnonzero(~np.isfinite(entries.data))[0]
+        where = f"{name}[{entries.row[p]}, {entries.col[p]}]"
+        raise ValueError(f"{name} must be finite, but {where} is {entries.data[p]}.")
+    return result
+
+
+def _checked_copy(matrix: Sparse, name: str) -> Sparse:
+    """A float64 copy whose indices are in range: SciPy's conversions crash on any that are not."""
+    try:
+        if matrix.format in ("csr", "csc", "bsr"):
+            parts = (matrix.data.astype(float), matrix.indices.copy(), matrix.indptr.copy())
+            copy = type(matrix)(parts, shape=matrix.shape)
+            copy.check_format(full_check=True)
+            if (np.diff(copy.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+            return copy
+        entries = matrix.tocoo()
+        return sp.coo_array((entries.data.astype(float), entries.coords), shape=matrix.shape)
+    except ValueError as error:
+        raise ValueError(f"{name} has an index out of range or out of order: {error}.") from None
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written through."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

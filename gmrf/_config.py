@@ -1,0 +1,52 @@
+"""Defaults that hold inside a ``with`` block."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from gmrf._checks import as_count
+
+ENGINES = ("auto", "cholmod", "native")
+
+_engine: ContextVar[str] = ContextVar("engine", default="auto")
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def config(*, engine: str | None = None, threads: int | None = None) -> Iterator[None]:
+    """Set the defaults for everything built or run inside a ``with`` block, in this thread.
+
+    Parameters
+    ----------
+    engine : {"auto", "cholmod", "native"}, optional
+        The engine of new fields and factors. A field keeps its engine after the block.
+    threads : int, optional
+        By default, the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS limit.
+
+    Examples
+    --------
+    >>> import gmrf
+    >>> with gmrf.config(engine="native", threads=1):
+    ...     gmrf.cholesky([[2.0]]).engine
+    'native'
+    """
+    count = _threads.get() if threads is None else as_count(threads, "threads", least=1)
+    engine_token, threads_token = _engine.set(resolve_engine(engine)), _threads.set(count)
+    try:
+        yield
+    finally:
+        _engine.reset(engine_token)
+        _threads.reset(threads_token)
+
+
+def resolve_engine(engine: str | None) -> str:
+    """The engine asked for, or else the configured one."""
+    if engine is None:
+        return _engine.get()
+    if not isinstance(engine, str) or engine not in ENGINES:
+        raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}, not {engine!r}.")
+    return engine
+
+
+def configured_threads() -> int | None:
+    return _threads.get()

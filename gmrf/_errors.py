@@ -1,0 +1,41 @@
+"""The library's own error, and the wording that errors share."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+class NotPositiveDefiniteError(np.linalg.LinAlgError):
+    """A precision or covariance is singular, indefinite, or too ill-conditioned to trust.
+
+    Attributes
+    ----------
+    variables : list
+        The labels of the variables involved.
+    """
+
+    def __init__(self, message: str, variables: Sequence[Hashable] = ()) -> None:
+        # The message names them at "{variables}", so a caller that knows labels can rename them.
+        self.variables = list(variables)
+        self._template = message
+        noun = "variable" if len(self.variables) == 1 else f"the {len(self.variables):,} variables"
+        super().__init__(message.replace("{variables}", f"{noun} {listing(self.variables)}"))
+
+    def renamed(self, labels: Sequence[Hashable]) -> "NotPositiveDefiniteError":
+        """The same error, with each position replaced by its label."""
+        positions: list[Any] = self.variables
+        return NotPositiveDefiniteError(self._template, [labels[i] for i in positions])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._template, self.variables)
+
+
+def listing(items: Sequence[Any] | np.ndarray, most: int = 6) -> str:
+    """The first few items, for a message.
+
+    >>> listing(["a", "b", "c"], most=2)
+    "'a', 'b', …"
+    """
+    shown = [repr(x.item() if isinstance(x, np.generic) else x) for x in items[:most]]
+    return ", ".join(shown + ["…"] * (len(items) > most))

@@ -1,0 +1,16 @@
+"""Names for the kinds of value that pass between modules."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+
+# SciPy ships no annotations for sparse arrays, and pandas is not imported to name its types.
+Sparse: TypeAlias = Any
+MatrixLike: TypeAlias = Any
+At: TypeAlias = Any

@@ -1,0 +1,1 @@
+"""Sparse Cholesky factors: ordering, analysis, factorization, solves and inversion."""

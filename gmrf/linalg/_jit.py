@@ -1,0 +1,74 @@
+"""How kernels are compiled: once, into a cache on disk, releasing the GIL when they run."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching, event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, but NaN and inf keep their meaning.
+_OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It trusts its arguments."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # with no writable folder, each process compiles
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates and returns no array, and so runs without reference counts."""
+    compiled: Any = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It allocates nothing."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+class _Cache(caching.FunctionCache):
+    """numba's cache, which also notices edits to helpers in other files, and bounds checking."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        files = sorted(_helper_files(self._py_func.__globals__, set()))
+        stamps = [(stat.st_mtime, stat.st_size) for stat in map(os.stat, files)]
+        return (*super()._index_key(signature, codegen), *stamps, numba.config.BOUNDSCHECK)
+
+
+def _helper_files(namespace: dict[str, Any], found: set[str]) -> set[str]:
+    for value in list(namespace.values()):
+        source = getattr(value, "__wrapped__", None) if callable(value) else None
+        scope = getattr(source, "__globals__", {})
+        if scope.get("__name__", "").startswith("gmrf.") and scope["__file__"] not in found:
+            found.add(scope["__file__"])
+            _helper_files(scope, found)
+    return found
+
+
+class _CompileNotice(event.Listener):
+    """Says why the first call waits, once a process."""
+
+    _first = threading.Lock()
+
+    def on_start(self, started: Any) -> None:
+        ours = (started.data["dispatcher"].py_func.__module__ or "").startswith("gmrf.")
+        if ours and self._first.acquire(blocking=False) and sys.stderr is not None:
+            print(
+                "gmrf: compiling kernels for this machine; later runs reuse them.", file=sys.stderr
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

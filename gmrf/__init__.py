@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gmrf.linalg import Factor as Factor
     from gmrf.linalg import cholesky as cholesky
     from gmrf.linalg import clear_cache as clear_cache
+    from gmrf.mesh import Mesh as Mesh
 
 __version__ = "0.1.0"
 
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Factor": "linalg",
     "GMRF": "field",
+    "Mesh": "mesh",
     "Moments": "field",
     "cholesky": "linalg",
     "clear_cache": "linalg",

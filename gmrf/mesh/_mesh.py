@@ -1,0 +1,218 @@
+"""The public mesh: checks what the user gives, and hands the geometry to a grid or to simplices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_count, as_floats, as_number, as_vector, read_only
+from gmrf._errors import listing
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.mesh._around import around
+from gmrf.mesh._grid import Grid
+from gmrf.mesh._simplices import Simplices
+
+
+class Mesh:
+    """Vertices joined into segments, triangles or tetrahedra. It is immutable.
+
+    A field on a mesh has one variable at each vertex, and is linear inside each cell.
+
+    Parameters
+    ----------
+    vertices : array of shape (n, d)
+        Coordinates, with d at most 3.
+    cells : integer array of shape (m, k + 1)
+        The vertices of each cell, counted from 0 and in any order. With k < d the mesh is a curve
+        or a surface, such as a sphere.
+
+    Examples
+    --------
+    >>> mesh = Mesh([[0, 0], [1, 0], [0, 1], [1, 1]], [[0, 1, 2], [1, 2, 3]])
+    >>> mesh.projector([[0.25, 0.5]]).toarray()
+    array([[0.25, 0.25, 0.5 , 0.  ]])
+    """
+
+    _geometry: Grid | Simplices
+
+    def __init__(self, vertices: ArrayLike, cells: ArrayLike) -> None:
+        coordinates = _as_cloud(vertices, "vertices").copy()
+        self._geometry = Simplices(coordinates, _as_cells(cells, *coordinates.shape))
+
+    @classmethod
+    def grid(
+        cls, shape: int | Sequence[int], spacing: ArrayLike = 1, origin: ArrayLike = 0
+    ) -> "Mesh":
+        """A regular grid in one, two or three dimensions.
+
+        Vertex ``(i, j, …)`` lies at ``origin + spacing * (i, j, …)``. They are numbered in C order,
+        so ``values.reshape(shape)`` is the array of a field. Nothing is built until it is needed.
+
+        Parameters
+        ----------
+        shape : int or sequence of int
+            The number of vertices along each axis, at least 2.
+        spacing, origin : float, or one for each axis
+
+        Examples
+        --------
+        >>> Mesh.grid((2, 3), spacing=0.5).vertices[4]
+        array([0.5, 0.5])
+        """
+        sizes: Any = shape if np.iterable(shape) else [shape]
+        counts = tuple(as_count(size, "Each entry of shape", least=2) for size in sizes)
+        if not 1 <= len(counts) <= 3:
+            raise ValueError(f"shape must have one, two or three entries, not {len(counts)}.")
+        steps = as_vector(spacing, len(counts), "spacing")
+        if (steps <= 0).any():
+            raise ValueError(f"spacing must be positive, not {listing(steps)}.")
+        require_memory(200 * math.prod(counts), f"A grid of shape {counts}", "Use fewer vertices.")
+        mesh = object.__new__(cls)
+        mesh._geometry = Grid(counts, steps, as_vector(origin, len(counts), "origin"))
+        return mesh
+
+    @classmethod
+    def around(cls, points: ArrayLike, spacing: float, padding: float | None = None) -> "Mesh":
+        """A mesh that is fine among scattered points and coarser in a margin around them.
+
+        In the plane, the triangles are equilateral, or halves of equilateral ones where the size
+        changes. The points do not become vertices, so they may repeat or lie on a line.
+
+        Parameters
+        ----------
+        points : array of shape (m, d)
+        spacing : float
+            The length of an edge among the points. A tenth of a Matérn range or less is accurate.
+        padding : float, optional
+            The least margin on each side of the points' bounding box. It keeps the boundary, where
+            variances are inflated, away from them. By default a quarter of the box's longest side,
+            and at least ``spacing``.
+
+        Examples
+        --------
+        >>> Mesh.around([[0, 0], [8, 3], [2, 8]], spacing=1).projector([[-2, 10]]).shape[0]
+        1
+        """
+        cloud = _as_cloud(points, "points")
+        spacing = as_number(spacing, "spacing", positive=True)
+        if padding is None:
+            padding = max(np.ptp(cloud, axis=0).max() / 4, spacing)
+        elif (padding := as_number(padding, "padding")) < 0:
+            raise ValueError(f"padding must not be negative, but is {padding}.")
+        return cls(*around(cloud, spacing, padding))
+
+    def __len__(self) -> int:
+        return self._geometry.size
+
+    def __repr__(self) -> str:
+        layout = f", a grid of shape {self.shape}" if self.shape else ""
+        return f"<Mesh: {len(self):,} vertices, {self.dim}-D{layout}>"
+
+    @property
+    def dim(self) -> int:
+        """The dimension of a cell: 2 for triangles, in the plane or on a surface."""
+        return self._geometry.dim
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The shape of a grid, and ``None`` for any other mesh."""
+        return self._geometry.shape if isinstance(self._geometry, Grid) else None
+
+    @property
+    def vertices(self) -> Floats:
+        """Coordinates, of shape (n, d). Read-only."""
+        return read_only(self._geometry.vertices)
+
+    @property
+    def cells(self) -> Ints:
+        """The vertices of each cell, of shape (m, dim + 1). Read-only."""
+        return read_only(self._geometry.cells)
+
+    @property
+    def mass(self) -> Sparse:
+        """The lumped mass matrix C: diagonal, with each vertex's share of the volume."""
+        return sp.diags_array(self._geometry.mass, format="csr").copy()
+
+    @property
+    def stiffness(self) -> Sparse:
+        """The stiffness matrix G, for which xᵀGx = ∫ |∇x|²."""
+        return self._geometry.stiffness.copy()
+
+    def projector(self, points: ArrayLike) -> Sparse:
+        """The sparse A for which ``A @ x`` is the field at ``points``, for ``observe`` and ``var``.
+
+        Each row holds barycentric weights, at most ``dim + 1``. A point outside the mesh is
+        refused. On a curved surface, a point may lie off the flat cells by what the curvature
+        explains. A point costs O(1) on a grid and O(log n) on other meshes.
+
+        Parameters
+        ----------
+        points : array of shape (m, d), or (m,) in one dimension
+
+        Examples
+        --------
+        >>> Mesh.grid(3).projector([0.5, 2.0]).toarray()
+        array([[0.5, 0.5, 0. ],
+               [0. , 0. , 1. ]])
+        """
+        d = self._geometry.axes
+        cloud = as_floats(points, "points")
+        if cloud.ndim < 2 and (d == 1 or cloud.size in (0, d)):
+            cloud = cloud.reshape(-1, d)
+        if cloud.ndim != 2 or cloud.shape[1] != d:
+            raise ValueError(f"points must have shape (m, {d}), but has shape {cloud.shape}.")
+        m, width = len(cloud), self.dim + 1
+        index = sp.get_index_dtype(maxval=max(len(self), m * width))
+        corners, weights = np.empty((m, width), index), np.empty((m, width))
+        self._geometry.locate(np.require(cloud, requirements=["C", "W"]), corners, weights)
+        if (outside := np.flatnonzero(corners[:, 0] < 0)).size:
+            raise ValueError(self._outside_message(points, cloud, outside))
+        starts = np.arange(0, m * width + 1, width, dtype=index)
+        A = sp.csr_array((weights.ravel(), corners.ravel(), starts), shape=(m, len(self)))
+        A.eliminate_zeros()
+        return A
+
+    def _outside_message(self, points: Any, cloud: Floats, outside: Ints) -> str:
+        names = points.index[outside] if hasattr(points, "iloc") else outside
+        first, low, high = (
+            "(" + ", ".join(f"{x:.10g}" for x in point) + ")"
+            for point in (cloud[outside[0]], self.vertices.min(axis=0), self.vertices.max(axis=0))
+        )
+        every = f" So do {len(names) - 1:,} more: {listing(names[1:])}." if len(names) > 1 else ""
+        return (
+            f"Point {listing(names[:1])}, at {first}, lies outside the mesh.{every} The vertices "
+            f"span {low} to {high}. Check the units and the order of the coordinates, or build "
+            "the mesh around these points too."
+        )
+
+
+def _as_cloud(points: ArrayLike, name: str) -> Floats:
+    cloud = as_floats(points, name)
+    if cloud.ndim not in (1, 2) or not cloud.size or cloud.size > 3 * len(cloud):
+        raise ValueError(
+            f"{name} must have a row for each point, with one to three coordinates, "
+            f"but has shape {cloud.shape}."
+        )
+    return cloud.reshape(len(cloud), -1)
+
+
+def _as_cells(cells: ArrayLike, n: int, d: int) -> Ints:
+    array = np.asarray(cells)
+    if array.ndim != 2 or not len(array) or not 2 <= array.shape[1] <= d + 1:
+        raise ValueError(
+            f"cells must have a row for each segment, triangle or tetrahedron, with at most "
+            f"{d + 1} vertices in {d}-D, but has shape {array.shape}."
+        )
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"cells must hold integers, not {array.dtype.name}.")
+    if array.min() < 0 or array.max() >= n:
+        cell = np.argwhere((array < 0) | (array >= n))[0, 0]
+        raise ValueError(
+            f"Cell {cell} is {array[cell].tolist()}, but the vertices are numbered 0 to {n - 1}. "
+            "If the cells count from 1, subtract 1."
+        )
+    return np.array(array, dtype=np.int64, order="C")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = Any
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
 # SciPy ships no annotations for sparse arrays, and pandas is not imported to name its types.

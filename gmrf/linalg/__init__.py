@@ -1,1 +1,28 @@
 """Sparse Cholesky factors: ordering, analysis, factorization, solves and inversion."""
+
+from gmrf.linalg._analysis import analysis_of
+from gmrf.linalg._direct import cholesky, factorize
+from gmrf.linalg._factor import Factor, dense_blocks
+from gmrf.linalg._pattern import Pattern, clear_cache
+from gmrf.linalg._symmetric import (
+    Symmetric,
+    as_symmetric,
+    from_entries,
+    from_triangles,
+    gram_entries,
+)
+
+__all__ = [
+    "Factor",
+    "Pattern",
+    "Symmetric",
+    "analysis_of",
+    "as_symmetric",
+    "cholesky",
+    "clear_cache",
+    "dense_blocks",
+    "factorize",
+    "from_entries",
+    "from_triangles",
+    "gram_entries",
+]

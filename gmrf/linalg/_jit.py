@@ -10,30 +10,35 @@ from typing import Any, TypeVar
 import numba
 from numba.core import caching, event
 
+from gmrf.linalg._unsigned import UnsignedCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+# No reference counts, so no allocation; and no wrap-around, so no variable index below zero.
+_BARE = {**_OPTIONS, "_nrt": False, "pipeline_class": UnsignedCompiler}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It trusts its arguments."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # with no writable folder, each process compiles
-        compiled._cache = _Cache(function)
-    return compiled
+    return _cached(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def bare_kernel(function: Function) -> Function:
-    """A kernel that allocates and returns no array, and so runs without reference counts."""
-    compiled: Any = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
+    """A kernel that neither allocates nor indexes by a negative variable."""
+    return _cached(numba.njit(nogil=True, **_BARE)(function))
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call. It allocates nothing."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    """A bare kernel that only other kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_BARE)(function)
+
+
+def _cached(compiled: Any) -> Any:
+    with contextlib.suppress(RuntimeError):  # with no writable folder, each process compiles
+        compiled._cache = _Cache(compiled.py_func)
+    return compiled
 
 
 class _Cache(caching.FunctionCache):

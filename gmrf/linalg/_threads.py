@@ -76,6 +76,11 @@ def thread_count() -> int:
     return min(limits)
 
 
+def threads_for(flops: float) -> int:
+    """``thread_count()``, or one for a job that would end before another thread woke."""
+    return thread_count() if flops > 8e6 else 1
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The last holder to leave puts the user's limits back."""

@@ -1,0 +1,120 @@
+"""Decide whether a matrix is positive definite, the same way for both engines.
+
+A finished factorization does not prove it: rounding leaves half of all singular matrices with
+positive pivots. What counts is the least eigenvalue of S = D^(−½) P D^(−½), with D the diagonal,
+so that rescaling a variable changes nothing.
+"""
+
+import numpy as np
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._types import Floats
+from gmrf.linalg._engine import Analysis, PivotError, Triangle
+from gmrf.linalg._symmetric import Symmetric
+
+EPS = float(np.finfo(float).eps)
+
+# An eigenvalue of S under 1e-13 leaves too few digits. A long row's own rounding can be larger.
+_ROUNDING_TERMS = 450
+# A probe finds trace(S⁻¹) this much too small about once in as many tries.
+_PROBE_MARGIN = 1e5
+
+_REMEDY = "Observe one of them, or call .constrain() (a matrix of your own needs null_space=)."
+
+
+def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None) -> Triangle:
+    """Factorize, or raise ``NotPositiveDefiniteError`` with the positions involved.
+
+    ``sizes`` replaces D where P is what remained after larger numbers cancelled.
+    """
+    tolerance = EPS * max(_ROUNDING_TERMS, matrix.pattern.most_entries)
+    proven = sizes is None and matrix.dominance > 100 * tolerance
+    if not proven:
+        diagonal = matrix.diagonal()
+        _check_diagonal(matrix, diagonal)
+        sizes = diagonal if sizes is None else np.maximum(sizes, diagonal)
+    try:
+        triangle = analysis.factorize(matrix.values)
+    except PivotError as error:
+        raise _diagnose(matrix, analysis, error.variable) from None
+    if sizes is not None:
+        # ‖L⁻¹D^½z‖² estimates trace(S⁻¹), which exceeds 1/λ.
+        root = np.sqrt(sizes)[:, None]
+        probe = triangle.solve(root * _noise(matrix.n), True, False, overwrite=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            suspicious = not np.square(probe).sum() * tolerance * _PROBE_MARGIN < 1
+        if suspicious:
+            _check_weakest_direction(matrix, triangle, root, probe)
+    return triangle
+
+
+def _noise(n: int) -> Floats:
+    """Two fixed vectors of unit variance, with no relation to any model."""
+    if n <= len(_NOISE):
+        return _NOISE[:n]
+    return (np.random.default_rng(0).random((n, 2)) - 0.5) * np.sqrt(12)
+
+
+_NOISE = np.random.default_rng(0).standard_normal((4096, 2))
+
+
+def _check_diagonal(matrix: Symmetric, diagonal: Floats) -> None:
+    if not np.isfinite(matrix.values).all():
+        raise ValueError("P overflowed: its entries are too large for float64. Rescale the model.")
+    if diagonal.min(initial=1) > 0:
+        return
+    if diagonal.min() < 0:
+        message = "P is not positive definite: its diagonal is negative at {variables}."
+        raise NotPositiveDefiniteError(message, np.flatnonzero(diagonal < 0).tolist())
+    message = "P is not positive definite: it gives no precision to {variables}. "
+    raise NotPositiveDefiniteError(
+        message + "Observe them, or fix them with .condition() or .constrain().",
+        np.flatnonzero(diagonal == 0).tolist(),
+    )
+
+
+def _weakest_direction(triangle: Triangle, root: Floats, V: Floats, steps: int) -> Floats:
+    """Inverse iteration on S, in the variables' own units, with unit norm in S's."""
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            V = triangle.solve(root * root * V / np.abs(root * V).max(axis=0), True, True)
+        V = V / np.abs(root * V).max(axis=0)
+        return V / np.sqrt(np.square(root * V).sum(axis=0))
+
+
+def _check_weakest_direction(
+    matrix: Symmetric, triangle: Triangle, root: Floats, probe: Floats
+) -> None:
+    V = _weakest_direction(triangle, root, triangle.solve(probe, False, True), 1)
+    # The Rayleigh quotient uses P itself, so rounding in the factor cannot hide a null direction.
+    curvature = (V * (matrix.to_scipy() @ V)).sum(axis=0)
+    terms = np.maximum(matrix.pattern.degrees, _ROUNDING_TERMS)[:, None]
+    if not (curvature > EPS * (terms * np.square(root * V)).sum(axis=0)).all():
+        raise _singular(root * _weakest_direction(triangle, root, V, 2))
+
+
+def _singular(directions: Floats) -> NotPositiveDefiniteError:
+    size = np.nan_to_num(np.abs(directions), nan=1.0).max(axis=1)
+    involved = np.flatnonzero(size >= 1e-7 * size.max()).tolist()
+    return NotPositiveDefiniteError(
+        "P is singular, or so nearly that no digits would survive: nothing fixes a combination of "
+        f"{{variables}}. {_REMEDY} For a long smooth series, use MarkovChain.",
+        involved,
+    )
+
+
+def _diagnose(matrix: Symmetric, analysis: Analysis, variable: int) -> NotPositiveDefiniteError:
+    """After a failed pivot. A matrix that a tiny shift mends was singular, not indefinite."""
+    diagonal = matrix.diagonal()
+    shift = 10 * EPS * np.maximum(matrix.pattern.degrees, _ROUNDING_TERMS) * diagonal
+    try:
+        triangle = analysis.factorize(matrix.plus_diagonal(shift).values)
+    except PivotError:
+        column = slice(*matrix.pattern.indptr[variable : variable + 2])
+        return NotPositiveDefiniteError(
+            "P is indefinite: it has a negative eigenvalue, which showed at {variables}. "
+            "Check the signs and sizes of the entries off the diagonal.",
+            matrix.pattern.indices[column][matrix.values[column] != 0].tolist(),
+        )
+    root = np.sqrt(diagonal)[:, None]
+    return _singular(root * _weakest_direction(triangle, root, _noise(matrix.n) / root, 4))

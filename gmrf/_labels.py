@@ -1,0 +1,228 @@
+"""The names of a field's variables, and how ``at`` picks from them."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from gmrf._errors import listing
+from gmrf._types import At, Ints
+
+
+class Labels(Sequence[Any]):
+    """An immutable sequence of distinct labels, equal to any list of the same ones.
+
+    ``source`` is trusted: None for 0…n−1, an int64 or object array, or a picklable function that
+    lists the labels when they are first needed. ``as_labels`` checks a user's.
+    """
+
+    def __init__(
+        self, n: int, source: np.ndarray | Callable[[], Iterable[Any]] | None = None
+    ) -> None:
+        self._n, self._source = n, source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Labels, (self._n, self._source)
+
+    @property
+    def is_default(self) -> bool:
+        return self._source is None
+
+    @cached_property
+    def _array(self) -> np.ndarray:
+        if self._source is None:
+            return np.arange(self._n)
+        return _packed(self._source()) if callable(self._source) else self._source
+
+    @cached_property
+    def _position(self) -> dict[Hashable, int]:
+        return dict(zip(self, range(self._n), strict=True))
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self._array, kind="stable")
+        return self._array[order], order
+
+    def __len__(self) -> int:
+        return self._n
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(range(self._n) if self.is_default else self._array.tolist())
+
+    def __getitem__(self, index: Any) -> Any:
+        item = self._array[index]
+        if isinstance(item, np.ndarray):
+            return item.tolist()
+        return item.item() if isinstance(item, np.generic) else item
+
+    def __contains__(self, label: Any) -> bool:
+        return bool(self.find(_packed([label]))[0] >= 0)
+
+    def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        """The position of one label."""
+        position = int(self.positions([label])[0])
+        if position not in range(self._n)[start:stop]:
+            raise ValueError(f"{label!r} is not among those labels.")
+        return position
+
+    def __eq__(self, other: Any) -> bool:
+        if other is self:
+            return True
+        if isinstance(other, str) or not (hasattr(other, "__len__") and hasattr(other, "__iter__")):
+            return NotImplemented
+        if len(other) != self._n:
+            return False
+        if isinstance(other, Labels):
+            return (self.is_default and other.is_default) or np.array_equal(
+                self._array, other._array
+            )
+        return list(self) == list(other)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self._array, dtype=dtype)
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+    def to_index(self) -> Any:
+        """A pandas index in which a tuple stays one label."""
+        import pandas as pd
+
+        if self.is_default:
+            return pd.RangeIndex(self._n)
+        return pd.Index(
+            self.tolist() if self._array.dtype == object else np.array(self), tupleize_cols=False
+        )
+
+    def __repr__(self) -> str:
+        return f"[{listing(self, most=12)}]"
+
+    def take(self, positions: Ints) -> "Labels":
+        return Labels(
+            len(positions),
+            positions.astype(np.int64) if self.is_default else self._array[positions],
+        )
+
+    def joined(self, other: "Labels") -> tuple["Labels", Ints]:
+        """These labels followed by the other's new ones, and where all of the other's lie."""
+        if other == self:
+            return self, np.arange(self._n)
+        where = self.find(other._array)
+        new = np.flatnonzero(where < 0)
+        where[new] = self._n + np.arange(len(new))
+        return Labels(self._n + len(new), np.concatenate([self._array, other._array[new]])), where
+
+    def find(self, wanted: np.ndarray) -> Ints:
+        """The position of each label of an int64 or object array, or −1."""
+        if wanted.dtype != object and self.is_default:
+            return np.where((wanted >= 0) & (wanted < self._n), wanted, -1)
+        if wanted.dtype != object and self._array.dtype != object and self._n:
+            values, order = self._sorted
+            nearest = np.searchsorted(values, wanted).clip(max=self._n - 1)
+            return np.where(values[nearest] == wanted, order[nearest], -1)
+        try:
+            found = map(self._position.get, wanted.tolist(), repeat(-1))
+            return np.fromiter(found, np.int64, len(wanted))
+        except TypeError as error:
+            raise TypeError(f"A label must be hashable, such as a tuple: {error}.") from None
+
+    def positions(self, at: At, *, distinct: bool = False) -> Ints:
+        """Where the labels of ``at`` lie: a list or array of them, just one, or a boolean mask."""
+        if isinstance(at, str | bytes | tuple) or not np.iterable(at):
+            at = [at]
+        wanted = _packed(at)
+        if wanted.dtype == bool:
+            if len(wanted) != self._n:
+                raise ValueError(f"A boolean mask needs {self._n} values, not {len(wanted)}.")
+            return np.flatnonzero(self.ordered(at) if hasattr(at, "iloc") else wanted)
+        found = self.find(wanted)
+        if found.min(initial=0) < 0:
+            raise ValueError(
+                f"No variable is labelled {listing(wanted[found < 0])}. "
+                f"The labels are {listing(self)}."
+            )
+        if distinct and len(twice := _repeated(found)):
+            raise ValueError(f"Each label may appear once, but {listing(self[twice])} repeats.")
+        return found
+
+    def ordered(self, values: Any) -> Any:
+        """A pandas Series indexed by these labels, in their order. Anything else, as it is."""
+        if self.is_default or not hasattr(values, "iloc") or values.shape != (self._n,):
+            return values
+        found = self.find(_packed(values.index))
+        if found.min(initial=0) < 0 or len(_repeated(found)) or _is_count(_packed(values.index)):
+            return values
+        return values.iloc[np.argsort(found)]
+
+
+def as_labels(labels: Any, n: int | None = None) -> Labels:
+    """Check the user's labels: distinct, hashable, and ``n`` of them if that is given."""
+    if labels is None and n is not None:
+        return Labels(n)
+    if not isinstance(labels, Labels):
+        if isinstance(labels, str | bytes) or not np.iterable(labels):
+            raise TypeError(f"labels must be a list with one label a variable, not {labels!r}.")
+        labels = _checked(_packed(labels))
+    if n is not None and len(labels) != n:
+        raise ValueError(f"There are {n} variables, but {len(labels)} labels.")
+    return labels
+
+
+def _checked(array: np.ndarray) -> Labels:
+    if array.dtype == bool:
+        raise TypeError("Labels cannot be booleans, which `at` reads as a mask.")
+    if _is_count(array):
+        return Labels(len(array))
+    labels = Labels(len(array), array)
+    if array.dtype != object:
+        twice = _repeated(array)
+    else:
+        if (array != array).any():
+            raise ValueError("A label is missing (NaN). Give every variable a name.")
+        try:
+            distinct = len(labels._position) == len(array)
+        except TypeError as error:
+            raise TypeError(f"A label must be hashable, such as a tuple: {error}.") from None
+        twice = array[:0] if distinct else array[_repeated(labels.find(array))]
+    if len(twice):
+        raise ValueError(f"Labels must be distinct, but {listing(twice)} repeats.")
+    return labels
+
+
+def _is_count(array: np.ndarray) -> bool:
+    return array.dtype.kind == "i" and bool((array == np.arange(len(array))).all())
+
+
+def _repeated(values: Ints) -> Ints:
+    ordered = np.sort(values)
+    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def _packed(items: Any) -> np.ndarray:
+    """A new 1-D array: of int64 or bool if every item is one, and of Python objects otherwise."""
+    if isinstance(items, Labels):
+        return items._array
+    if isinstance(items, range):
+        return np.arange(items.start, items.stop, items.step, dtype=np.int64)
+    if getattr(items, "ndim", 1) != 1:
+        raise ValueError(f"Labels must be in a 1-D list or array, not one of shape {items.shape}.")
+    dtype = getattr(items, "dtype", None)
+    if isinstance(dtype, np.dtype) and (
+        dtype.kind in "bi" or dtype.name in ("uint8", "uint16", "uint32")
+    ):
+        return np.array(items, dtype=bool if dtype.kind == "b" else np.int64)
+    if isinstance(items, np.ndarray) and items.dtype.kind == "M":
+        import pandas as pd
+
+        items = pd.DatetimeIndex(items)  # NumPy's tolist() would turn nanoseconds into integers
+    values = items.tolist() if hasattr(items, "tolist") else list(items)
+    kinds = set(map(type, values))
+    if kinds and kinds <= {bool, np.bool_}:
+        return np.array(values, dtype=bool)
+    if all(kind is int or issubclass(kind, np.integer) for kind in kinds):
+        with contextlib.suppress(OverflowError):
+            return np.array(values, dtype=np.int64)
+    return np.fromiter(values, object, len(values))

@@ -1,0 +1,110 @@
+"""Dense algebra on the independent blocks of a sparse matrix.
+
+Constraints on separate components stay separate, so thousands of them cost no more than one.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Ints, Sparse
+
+OVERLAPPING = "Overlapping constraints and null directions are dense work."
+
+
+def compact(M: Any) -> Any:
+    """A dense array if a fair share of M is filled, for BLAS's sake, and else a CSR array."""
+    if not sp.issparse(M):
+        return M
+    return M.toarray() if 8 * M.nnz >= M.shape[0] * M.shape[1] else M.tocsr()
+
+
+def dense(M: Any) -> Floats:
+    return M.toarray() if sp.issparse(M) else M
+
+
+def gram(A: Sparse) -> Any:
+    """AAᵀ."""
+    A = compact(A)
+    return A @ A.T
+
+
+def square_blocks(M: Any) -> Iterator[tuple[Ints, Floats]]:
+    """The diagonal blocks of a symmetric M, by size s: rows (count, s), values (count, s, s)."""
+    if not sp.issparse(M) and (len(M) <= 8 or M.all()):
+        yield np.arange(len(M))[None], M[None]
+        return
+    M = sp.coo_array(M)
+    block = connected_components(M, directed=False)[1]
+    size = np.bincount(block)[block]
+    order = np.lexsort((block, size))
+    place = np.empty(len(order), np.int64)
+    for s in np.unique(size):
+        rows = order[size[order] == s]
+        require_memory(32 * len(rows) * s, f"A block of {s:,} constraints", OVERLAPPING)
+        place[rows] = np.arange(len(rows))
+        here = size[M.row] == s
+        values = np.zeros((len(rows), s))
+        values[place[M.row[here]], place[M.col[here]] % s] = M.data[here]
+        yield rows.reshape(-1, s), values.reshape(-1, s, s)
+
+
+def inverse_and_logdet(M: Any) -> tuple[Any, float]:
+    """M⁻¹ and log |det M|, for a symmetric M."""
+    pieces, logdet = [], 0.0
+    for rows, values in square_blocks(M):
+        inverse = np.linalg.inv(values)
+        inverse = (inverse + inverse.transpose(0, 2, 1)) / 2
+        logdet += float(np.linalg.slogdet(values)[1].sum())
+        if rows.shape[1] == M.shape[0]:
+            return inverse[0], logdet
+        s = rows.shape[1]
+        pieces.append(
+            (inverse.ravel(), np.repeat(rows, s, axis=1).ravel(), np.tile(rows, s).ravel())
+        )
+    data, i, j = map(np.concatenate, zip(*pieces, strict=True))
+    return compact(sp.csr_array((data, (i, j)), shape=M.shape)), logdet
+
+
+def dense_rows(A: Sparse, rows: Ints) -> tuple[Ints, Floats]:
+    """The columns that some rows of a CSR array use, and those rows on them, as columns."""
+    spans = [slice(A.indptr[row], A.indptr[row + 1]) for row in rows]
+    support = np.unique(np.concatenate([A.indices[span] for span in spans]))
+    require_memory(
+        24 * len(rows) * len(support), f"A block of {len(rows):,} constraints", OVERLAPPING
+    )
+    values = np.zeros((len(support), len(rows)), order="F")
+    for column, span in zip(values.T, spans, strict=True):
+        column[np.searchsorted(support, A.indices[span])] = A.data[span]
+    return support, values
+
+
+def row_norms(A: Sparse) -> Floats:
+    """Of a CSR array, without overflow or underflow."""
+    rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+    total = np.bincount(rows, np.abs(A.data), A.shape[0])
+    shares = A.data / np.where(total > 0, total, 1)[rows]
+    return total * np.sqrt(np.bincount(rows, shares * shares, A.shape[0]))
+
+
+def scale_rows(A: Sparse, factors: Floats) -> Sparse:
+    scaled = A.copy()  # SciPy sorts indices in place, so two arrays must never share them
+    scaled.data *= np.repeat(factors, np.diff(A.indptr))
+    return scaled
+
+
+def selection(positions: Ints, n: int) -> Sparse:
+    """The rows of the n × n identity at ``positions``."""
+    count = len(positions)
+    return sp.csr_array((np.ones(count), positions, np.arange(count + 1)), shape=(count, n))
+
+
+def spread(A: Sparse, positions: Ints, n: int) -> Sparse:
+    """A CSR array with n columns, whose column ``positions[j]`` is A's column j. Repeats add."""
+    wide = sp.csr_array((A.data.copy(), positions[A.indices], A.indptr.copy()), (A.shape[0], n))
+    wide.sum_duplicates()
+    return wide

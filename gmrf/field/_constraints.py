@@ -1,0 +1,59 @@
+"""Linear constraints Ax = e."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._errors import listing
+from gmrf._labels import Labels
+from gmrf._types import Bools, Floats, Sparse
+from gmrf.field._blocks import row_norms
+from gmrf.field._subspace import combine, split_rows
+
+# How far Ax may lie from e, relative to the size of its terms.
+_SLACK = 1e-9
+
+
+class Constraints(NamedTuple):
+    """``A @ x == e``, with a sparse A of independent rows and one column a variable."""
+
+    A: Sparse
+    e: Floats
+
+
+def joined(*parts: Constraints | None) -> Constraints | None:
+    present = [part for part in parts if part is not None]
+    if len(present) < 2:
+        return present[0] if present else None
+    A, e = zip(*present, strict=True)
+    return Constraints(sp.vstack(A, format="csr"), np.concatenate(e))
+
+
+def reduced(
+    given: Constraints | None, labels: Labels, sizes: Floats | None = None
+) -> Constraints | None:
+    """Without redundant rows. ``sizes`` are those of the terms that were summed to make e."""
+    if given is None:
+        return None
+    A, e = given
+    T, Y = split_rows(A)
+    sizes = np.abs(e) if sizes is None else sizes
+    broken = np.flatnonzero(np.abs(Y @ e) > _SLACK * (abs(Y) @ sizes))
+    if len(broken):
+        involved = np.unique(A[Y[broken[:1]].indices].indices)
+        where = f" on {listing(labels[involved])}" if len(involved) else ""
+        raise ValueError(
+            f"The constraints{where} contradict each other, or the values given: "
+            "no x satisfies them all. Drop one, or use observe() if they hold only up to noise."
+        )
+    return Constraints(combine(T, A), T @ e) if T.shape[0] else None
+
+
+def satisfied(constraints: Constraints, X: Floats) -> Bools:
+    """Whether each column of X meets the constraints, to rounding."""
+    A, e = constraints.A, constraints.e[:, None]
+    size = np.abs(X)
+    slack = _SLACK * (abs(A) @ size + np.abs(e))
+    slack += 1e-13 * np.outer(row_norms(A), size.max(axis=0))
+    return (np.abs(A @ X - e) <= slack).all(axis=0)

@@ -1,0 +1,202 @@
+"""The covariance of a field that may be singular and constrained, with no ridge.
+
+Weights C at one anchor variable for each null direction V make P̃ = P + ECEᵀ sparse and positive
+definite. A correction of low rank takes them out again and imposes the constraints Ax = e:
+
+    Σ = P̃⁻¹ − Z M⁻¹ Zᵀ,    Z = [P̃⁻¹Aᵀ, V],    M = [[AP̃⁻¹Aᵀ, AV], [(AV)ᵀ, 0]].
+
+Directions that stay flat get constraints of their own, which gives the pseudo-determinant and a
+mode. Moments of such a field are refused.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._types import Floats, Ints, MatrixLike, Seed, Sparse
+from gmrf.field._blocks import (
+    compact,
+    dense,
+    gram,
+    inverse_and_logdet,
+    row_norms,
+    scale_rows,
+    selection,
+    square_blocks,
+)
+from gmrf.field._constraints import Constraints, joined
+from gmrf.field._natural import Natural
+from gmrf.field._packing import solve_rows
+from gmrf.field._subspace import anchors, span, unseen
+from gmrf.linalg import Factor, factorize
+
+_CHUNK = 2**22
+
+
+def flat_directions(natural: Natural) -> Sparse | None:
+    """The null directions that no constraint fixes."""
+    if natural.constraints is None:
+        return natural.null
+    if natural.constraints.A is natural.null:
+        return None
+    return unseen(natural.null, natural.constraints.A)
+
+
+class Covariance:
+    """Σ, through a factor and its correction. ``Z`` is None where P needs none."""
+
+    Z: Any = None
+
+    def __init__(self, natural: Natural, flat: Sparse | None) -> None:
+        self._natural, self._extra_logdet = natural, 0.0
+        gauge = None if flat is None else Constraints(flat, np.zeros(flat.shape[0]))
+        self.constraints = joined(natural.constraints, gauge)
+        try:
+            if self.constraints is None:
+                self.factor = self._factorize(np.empty(0, int))
+                return
+            self.row_scale = 1 / row_norms(self.constraints.A)
+            self._A = scale_rows(self.constraints.A, self.row_scale)
+            self._gram_inverse, logdet = inverse_and_logdet(gram(self._A))
+            self._extra_logdet = -logdet
+            try:
+                self._correct_known(natural.null)
+            except NotPositiveDefiniteError:
+                if natural.constraints is None or not self._correct_unknown():
+                    raise
+        except NotPositiveDefiniteError as error:
+            raise error.renamed(natural.labels) from None
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """C, for any variable. A flat one gets the most, so that no large variance must cancel."""
+        natural = self._natural
+        diagonal = natural.matrix.diagonal()
+        diagonal = diagonal if natural.sizes is None else np.maximum(diagonal, natural.sizes)
+        return np.where(diagonal > 0, diagonal, diagonal.max() if diagonal.max() > 0 else 1.0)
+
+    def _factorize(self, pinned: Ints) -> Factor:
+        natural, matrix = self._natural, self._natural.matrix
+        if len(pinned):
+            matrix = matrix.plus_diagonal(np.bincount(pinned, self._weights[pinned], matrix.n))
+        return factorize(matrix, natural.engine, natural.sizes)
+
+    def _correct_known(self, V: Sparse | None) -> None:
+        A = self._A
+        pinned = np.empty(0, int) if V is None else anchors(V, np.sqrt(self._weights))
+        self.factor = self._factorize(pinned)
+        Z = solve_rows(self.factor, A)
+        M = _product(A, Z)
+        if V is not None:
+            AV = _product(A, V.T)
+            if sp.issparse(Z):
+                M = sp.block_array([[sp.csr_array(M), AV], [AV.T, None]], format="csr")
+                Z = sp.hstack([Z, V.T.tocsr()], format="csr")
+            else:
+                AV = dense(AV)
+                M = np.block([[M, AV], [AV.T, np.zeros((V.shape[0],) * 2)]])
+                Z = np.hstack([Z, V.T.toarray()])
+            self._extra_logdet -= np.log(self._weights[pinned]).sum()
+            self._extra_logdet -= 2 * _log_abs_det(V[:, pinned])
+        self.Z = Z
+        self.inner, logdet = inverse_and_logdet(M)
+        self._extra_logdet += logdet
+
+    def _correct_unknown(self) -> bool:
+        """Anchor the constraints themselves, which may fix a null space that nobody declared.
+
+        Then Z = P̃⁻¹[Aᵀ, E] and M = [Aᵀ, E]ᵀZ − diag(0, C⁻¹). False if the field is not proper.
+        """
+        A, V, k = self._A, self._natural.null, self._A.shape[0]
+        pinned = anchors(A if V is None else span(sp.vstack([A, V], "csr")), np.sqrt(self._weights))
+        try:
+            self.factor = self._factorize(pinned)
+            E = scale_rows(selection(pinned, A.shape[1]), np.sqrt(self._weights[pinned]))
+            G = sp.vstack([A, E], format="csr")
+            self.Z = solve_rows(self.factor, G)
+            shift = sp.diags_array(np.r_[np.zeros(k), np.ones(len(pinned))])
+            self.inner, logdet = inverse_and_logdet(_product(G, self.Z) - shift)
+        except np.linalg.LinAlgError:
+            return False
+        self._extra_logdet += logdet
+        # −M⁻¹ at the anchors is the factor by which releasing them grows the variance.
+        growths = [np.linalg.eigvalsh(G) for _, G in square_blocks(-self.inner[k:, k:])]
+        return all(growth.min() > 0.5 and growth.max() < 1e9 for growth in growths)
+
+    def logdet(self) -> float:
+        """Of P in orthonormal coordinates on the support, flat directions left out."""
+        return self.factor.logdet() + float(self._extra_logdet)
+
+    def _padded(self, values: Floats) -> Floats:
+        """One value a constraint, followed by a zero for each anchor."""
+        return np.concatenate(
+            [values, np.zeros((self.Z.shape[1] - len(values), *values.shape[1:]))]
+        )
+
+    def _onto_support(self, X: Floats, e: Any) -> Floats:
+        """Σ's own projection on Ax = e, and then the nearest point, to shed the rounding."""
+        X = X - self.Z @ (self.inner @ self._padded(self._A @ X - e))
+        return X - self._A.T @ (self._gram_inverse @ (self._A @ X - e))
+
+    def times(self, B: Floats) -> Floats:
+        """ΣB."""
+        X = self.factor._solve(B) if B.size else np.zeros(B.shape)
+        return X if self.Z is None else X - self.Z @ (self.inner @ (self.Z.T @ B))
+
+    def mode(self) -> Floats:
+        natural = self._natural
+        x = natural.centre
+        if x is None:
+            x = self.times(natural.J[:, None])[:, 0] if natural.J.any() else np.zeros(natural.n)
+        if self.constraints is None:
+            return x
+        return self._onto_support(x, self.constraints.e * self.row_scale)
+
+    def deviations(self, size: int | None, rng: Seed) -> Floats:
+        """Draws from N(0, Σ)."""
+        X = self.factor.sample(size, rng)
+        return X if self.Z is None else self._onto_support(X.T, 0).T
+
+    def variances(self, A: Any = None) -> Floats:
+        """The diagonal of Σ, or of AΣAᵀ."""
+        var = self.factor.inverse_diagonal() if A is None else self.factor.inverse_forms(A)
+        if self.Z is None:
+            return var
+        step = max(len(var), 1) if sp.issparse(self.Z) else max(_CHUNK // self.Z.shape[1], 1)
+        for top in range(0, len(var), step):
+            rows = slice(top, top + step)
+            W = self.Z if A is None else A
+            W = W[rows] if step < len(var) else W
+            W = W if A is None else W @ self.Z
+            var[rows] -= _row_products(W @ self.inner, W)
+        return np.maximum(var, 0)  # a combination that is fixed may round to either side of zero
+
+    def selected(self, pattern: MatrixLike | None) -> Sparse:
+        S = self.factor.selected_inverse(pattern)
+        if self.Z is not None:
+            left, columns = compact(self.Z @ self.inner), S.tocoo().col
+            step = _CHUNK if sp.issparse(self.Z) else max(_CHUNK // self.Z.shape[1], 1)
+            for top in range(0, S.nnz, step):
+                some = slice(top, top + step)
+                S.data[some] -= _row_products(left[S.indices[some]], self.Z[columns[some]])
+        return S
+
+
+def _product(A: Sparse, B: Any) -> Any:
+    return A @ B if sp.issparse(B) or B.shape[1] < 8 else compact(A) @ B
+
+
+def _row_products(U: Any, W: Any) -> Floats:
+    if sp.issparse(U) or sp.issparse(W):
+        return (U * W).sum(axis=1)
+    return np.einsum("ij,ij->i", U, W)
+
+
+def _log_abs_det(M: Sparse) -> float:
+    if M.nnz == M.shape[0]:
+        return float(np.log(np.abs(M.data)).sum())
+    blocks = square_blocks(sp.block_array([[None, M], [M.T, None]]))
+    return sum(float(np.linalg.slogdet(values)[1].sum()) for _, values in blocks) / 2

@@ -1,0 +1,134 @@
+"""A field as a density: its normalisation, and what follows from it.
+
+Densities use orthonormal coordinates on the support, and flat directions have density 1.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from gmrf._errors import NotPositiveDefiniteError, listing
+from gmrf._types import Floats, Sparse
+from gmrf.field._constraints import joined, satisfied
+from gmrf.field._covariance import Covariance, flat_directions
+from gmrf.field._natural import Natural
+from gmrf.field._observation import Observation
+from gmrf.field._subspace import split_rows
+
+
+class Density:
+    """What has been worked out about a field, each part when first needed."""
+
+    def __init__(self, natural: Natural) -> None:
+        self.natural = natural
+
+    @cached_property
+    def flat(self) -> Sparse | None:
+        return flat_directions(self.natural)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """With the flat directions held at zero."""
+        return Covariance(self.natural, self.flat)
+
+    def proper(self) -> Covariance:
+        """The covariance of a field that has one."""
+        if self.flat is not None:
+            count = self.flat.shape[0]
+            directions = "a flat direction" if count == 1 else f"{count:,} flat directions"
+            raise self._improper(
+                f"The field is improper: nothing fixes {directions} of {{variables}}. "
+                "Use .observe() on them, or call .constrain().",
+                self.flat,
+            )
+        return self.covariance
+
+    def _improper(self, message: str, directions: Sparse) -> NotPositiveDefiniteError:
+        return NotPositiveDefiniteError(message, self.natural.labels[np.unique(directions.indices)])
+
+    @property
+    def dimension(self) -> int:
+        """Of the support, without the flat directions."""
+        natural = self.natural
+        fixed = 0 if natural.constraints is None else len(natural.constraints.e)
+        return natural.n - fixed - (0 if self.flat is None else self.flat.shape[0])
+
+    @cached_property
+    def logdet(self) -> float:
+        known = self.natural.logdet
+        return self.covariance.logdet() if known is None else float(known())
+
+    @cached_property
+    def mode(self) -> Floats:
+        """The mean, or one of the modes of an improper field."""
+        natural, flat, constraints = self.natural, self.flat, self.natural.constraints
+        if constraints is None and natural.centre is not None:
+            return natural.centre
+        if not natural.J.any() and (constraints is None or not constraints.e.any()):
+            return np.zeros(natural.n)  # a long walk's prior needs no factor
+        mode = self.covariance.mode()
+        if flat is not None:
+            terms = np.abs(natural.J) + abs(natural.matrix.to_scipy()) @ np.abs(mode)
+            terms += 0 if natural.sizes is None else natural.sizes * np.abs(mode)
+            tilted = np.flatnonzero(np.abs(flat @ natural.J) > 1e-7 * (abs(flat) @ terms))
+            if len(tilted):
+                raise self._improper(
+                    "The density grows without bound along a flat direction of {variables}, "
+                    "because J has a part in it. Use .observe() on them, or call .constrain().",
+                    flat[tilted],
+                )
+        return mode
+
+    def distances(self, X: Floats) -> Floats:
+        """(x − μ)ᵀP(x − μ) for each column of X."""
+        deviations = X - self.mode[:, None]
+        return np.einsum("ij,ij->j", deviations, self.natural.matrix.to_scipy() @ deviations)
+
+    @property
+    def peak(self) -> float:
+        """The log density at the mode."""
+        return 0.5 * (self.logdet - self.dimension * float(np.log(2 * np.pi)))
+
+    def logpdf(self, X: Floats) -> Floats:
+        values, constraints = self.peak - 0.5 * self.distances(X), self.natural.constraints
+        return (
+            values if constraints is None else np.where(satisfied(constraints, X), values, -np.inf)
+        )
+
+
+def log_evidence(prior: Density, data: Observation) -> float:
+    """log p(y) = log p(x) + log p(y | x) − log p(x | y), at the posterior's mode."""
+    peak = prior.peak
+    posterior = Density(prior.natural.observed(data))
+    x = posterior.mode
+    return (
+        peak - 0.5 * float(prior.distances(x[:, None])[0]) + data.log_likelihood(x) - posterior.peak
+    )
+
+
+def kl_divergence(p: Density, q: Density) -> float:
+    """½ [tr(P_q Σ_p) − d + (μ_p − μ_q)ᵀP_q(μ_p − μ_q) + log det P_p − log det P_q]."""
+    labels = p.natural.labels
+    union, where = labels.joined(q.natural.labels)
+    if not len(union) == len(labels) == len(where):
+        lone = np.setxor1d(np.arange(len(labels)), where)
+        raise ValueError(
+            f"kl needs the same labels, but only one field has {listing(union[lone])}."
+        )
+    covariance = p.proper()
+    q.proper()
+    other = q.natural.embedded(labels, where)
+    if p.dimension != q.dimension:
+        return np.inf
+    if other.constraints is not None:
+        both = joined(p.natural.constraints, other.constraints)
+        assert both is not None
+        parallel = split_rows(both.A)[1].shape[0] == len(other.constraints.e)
+        if not (parallel and satisfied(other.constraints, p.mode[:, None])[0]):
+            return np.inf
+    same = other.matrix.pattern is p.natural.matrix.pattern
+    trace = (
+        covariance.selected(None if same else other.matrix.to_scipy()).data @ other.matrix.values
+    )
+    distance = q.distances(p.mode[where, None])[0]
+    return max(0.5 * float(trace - p.dimension + distance + p.logdet - q.logdet), 0.0)

@@ -1,0 +1,107 @@
+"""The questions that a Gaussian answers in either parameterization."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_floats, as_vector
+from gmrf._labels import Labels
+from gmrf._memory import require_memory
+from gmrf._types import At, Floats, Ints, MatrixLike, Seed
+from gmrf.field._observation import linear_map
+
+
+class Gaussian(ABC):
+    """Everywhere, ``at`` picks variables by label, and ``A`` has one column for each."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> Labels:
+        """The variables' labels, in order: a read-only sequence."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def mean(self, A: MatrixLike | None = None, *, at: At = None) -> Floats:
+        """The mean of ``A @ x[at]``. A field pays one factorization and one solve, once."""
+        if A is None:
+            return self._mean().copy() if at is None else self._mean()[self.labels.positions(at)]
+        return linear_map(A, at, self.labels, keep_dense=True) @ self._mean()
+
+    def var(self, A: MatrixLike | None = None, *, at: At = None) -> Floats:
+        """The variance of each element of ``A @ x[at]``, exactly.
+
+        A field pays one selected inversion, and no solves for rows of A whose variables are
+        neighbours in the factor.
+        """
+        if A is None and at is None:
+            return self._var(None)
+        if A is None:
+            return self._var_at(self.labels.positions(at))
+        return self._var(linear_map(A, at, self.labels, keep_dense=True))
+
+    def std(self, A: MatrixLike | None = None, *, at: At = None) -> Floats:
+        """The standard deviation of each element of ``A @ x[at]``."""
+        return np.sqrt(self.var(A, at=at))
+
+    def cov(self, A: MatrixLike | None = None, *, at: At = None) -> Floats:
+        """The dense covariance matrix of ``A @ x[at]``. A field pays a solve for each row."""
+        rows = linear_map(A, at, self.labels, keep_dense=True)
+        m = rows.shape[0]
+        require_memory(16 * m * m, f"A dense {m:,} × {m:,} covariance", "Try .var() or at=.")
+        covariance = self._cov(rows)
+        return (covariance + covariance.T) / 2
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log density at x of shape (n,), or at each row of x of shape (m, n).
+
+        A constrained field's is in orthonormal coordinates on its support, and −inf off it.
+        Flat directions have density 1.
+        """
+        X, n = as_floats(self.labels.ordered(x), "x"), len(self)
+        if X.ndim not in (1, 2) or X.shape[-1] != n:
+            raise ValueError(f"x must have shape ({n},) or (m, {n}), not {X.shape}.")
+        values = self._logpdf(np.atleast_2d(X).T)
+        return float(values[0]) if X.ndim == 1 else values
+
+    @abstractmethod
+    def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
+        """Exact draws, of shape (n,) or (size, n). ``rng`` is a seed or a NumPy generator."""
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame by label, with the columns ``mean`` and ``sd``."""
+        import pandas as pd
+
+        return pd.DataFrame({"mean": self.mean(), "sd": self.std()}, index=self.labels.to_index())
+
+    def _fixed(self, at: At, values: ArrayLike) -> tuple[Ints, Floats]:
+        positions = self.labels.positions(at, distinct=True)
+        values = self.labels.take(positions).ordered(values)
+        return positions, as_vector(values, len(positions), "values")
+
+    def _var_at(self, positions: Ints) -> Floats:
+        return self._var(None)[positions]
+
+    @abstractmethod
+    def _mean(self) -> Floats: ...
+
+    @abstractmethod
+    def _var(self, A: Any) -> Floats: ...
+
+    @abstractmethod
+    def _cov(self, A: Any) -> Floats: ...
+
+    @abstractmethod
+    def _logpdf(self, X: Floats) -> Floats:
+        """At each column."""
+
+
+def matrix_and_labels(matrix: Any, labels: Any) -> tuple[Any, Any]:
+    """A DataFrame whose rows and columns have the same names supplies the labels."""
+    if not (hasattr(matrix, "iloc") and matrix.ndim == 2 and matrix.index.is_unique):
+        return matrix, labels
+    if len(matrix.index) != len(matrix.columns) or set(matrix.index) != set(matrix.columns):
+        return matrix, labels
+    return matrix.loc[:, matrix.index], matrix.index if labels is None else labels

@@ -1,0 +1,283 @@
+"""``GMRF``: the one field type."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_vector, read_only
+from gmrf._config import resolve_engine
+from gmrf._labels import Labels, as_labels
+from gmrf._types import At, Floats, MatrixLike, Seed, Sparse
+from gmrf.field._constraints import Constraints
+from gmrf.field._density import Density, kl_divergence, log_evidence
+from gmrf.field._gaussian import Gaussian, matrix_and_labels
+from gmrf.field._marginal import marginal
+from gmrf.field._natural import Natural
+from gmrf.field._observation import Observation, as_observation, linear_map
+from gmrf.field._subspace import as_null_space
+from gmrf.linalg import as_symmetric, dense_blocks
+
+if TYPE_CHECKING:
+    from gmrf.field._moments import Moments
+
+
+class GMRF(Gaussian):
+    """A Gaussian in natural parameters: p(x) ∝ exp(Jᵀx − ½ xᵀPx), with a sparse P.
+
+    It never changes, and factorizes when first asked. Every operation returns another field.
+
+    Parameters
+    ----------
+    P : sparse or dense, shape (n, n)
+        The precision: symmetric, with both triangles. It may be singular.
+    J, mean : array of shape (n,), optional
+        One of the two, as J = P @ mean. Zero by default.
+    labels : sequence, optional
+        Distinct hashable names, 0…n−1 by default. A tuple is one label.
+    null_space : sparse or dense, shape (n, k), optional
+        Columns that span the null space of a singular P. They are checked.
+    engine : {"auto", "cholmod", "native"}, optional
+        By default, that of ``gmrf.config``. Fields made from this one keep it.
+
+    Examples
+    --------
+    >>> g = GMRF([[2.0, -1.0], [-1.0, 2.0]], labels=["a", "b"])
+    >>> g.observe([3.0], at=["a"], noise_var=2.0).mean()
+    array([0.75 , 0.375])
+    """
+
+    def __init__(
+        self,
+        P: MatrixLike,
+        J: ArrayLike | None = None,
+        *,
+        mean: ArrayLike | None = None,
+        labels: Any = None,
+        null_space: MatrixLike | None = None,
+        engine: str | None = None,
+    ) -> None:
+        if J is not None and mean is not None:
+            raise ValueError("Give J or mean, not both: J is P @ mean.")
+        engine = resolve_engine(engine)
+        P, labels = matrix_and_labels(P, labels)
+        names = None if labels is None else as_labels(labels)
+        matrix = as_symmetric(P, labels=names)
+        names = as_labels(names, matrix.n)
+        null = as_null_space(null_space, matrix, names)
+        J = np.zeros(matrix.n) if J is None else as_vector(names.ordered(J), matrix.n, "J")
+        natural = Natural(matrix, J, names, engine, null=null, prior_null=null)
+        if mean is not None:
+            natural = natural.shifted(as_vector(names.ordered(mean), matrix.n, "mean"))
+        self._natural = natural
+
+    @classmethod
+    def _of(cls, natural: Natural) -> GMRF:
+        """A field from trusted parts."""
+        field = cls.__new__(cls)
+        field._natural = natural
+        return field
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GMRF._of, (self._natural,)
+
+    @cached_property
+    def _density(self) -> Density:
+        return Density(self._natural)
+
+    @property
+    def P(self) -> Sparse:
+        """The precision, as a read-only CSC array. It leaves the constraints out."""
+        return self._natural.matrix.to_scipy()
+
+    @property
+    def J(self) -> Floats:
+        """The information vector, read-only."""
+        return read_only(self._natural.J)
+
+    @property
+    def labels(self) -> Labels:
+        """The variables' labels, in order: a read-only sequence."""
+        return self._natural.labels
+
+    @property
+    def constraints(self) -> Constraints | None:
+        """A copy of ``(A, e)`` with ``A @ x == e`` and no redundant row, or None."""
+        held = self._natural.constraints
+        return held and Constraints(held.A.copy(), held.e.copy())
+
+    @property
+    def null_space(self) -> Sparse | None:
+        """A sparse n × k basis of the null space of P as far as it is known, or None."""
+        null = self._natural.null
+        return None if null is None else null.T.copy()
+
+    @property
+    def engine(self) -> str:
+        """The engine that the field was built with."""
+        return self._natural.engine
+
+    def __repr__(self) -> str:
+        return f"<GMRF of {len(self):,} variables>"
+
+    # Questions
+
+    def _mean(self) -> Floats:
+        self._density.proper()
+        return self._density.mode
+
+    def _var(self, A: Any) -> Floats:
+        return self._density.proper().variances(A)
+
+    def _cov(self, A: Any) -> Floats:
+        covariance, result = self._density.proper(), np.empty((A.shape[0], A.shape[0]))
+        for columns, block in dense_blocks(A):
+            result[:, columns] = A @ covariance.times(block)
+        return result
+
+    def _logpdf(self, X: Floats) -> Floats:
+        return self._density.logpdf(X)
+
+    def selected_cov(self, pattern: MatrixLike | None = None) -> Sparse:
+        """The covariance on the pattern of P, or on the stored entries of any n × n matrix."""
+        return self._density.proper().selected(pattern)
+
+    def logdet(self) -> float:
+        """log det P: on the support if constrained, and the pseudo-determinant if intrinsic."""
+        return self._density.logdet
+
+    def entropy(self) -> float:
+        """½ (d log 2πe − log det P), with d the dimension of the support."""
+        self._density.proper()
+        return 0.5 * (self._density.dimension * float(np.log(2 * np.pi) + 1) - self.logdet())
+
+    def kl(self, other: GMRF) -> float:
+        """KL(self ‖ other), matched by label. It is inf if their supports differ."""
+        if not isinstance(other, GMRF):
+            raise TypeError(f"kl needs another GMRF, not {type(other).__name__}.")
+        return kl_divergence(self._density, other._density)
+
+    def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
+        """Exact draws, of shape (n,) or (size, n), for half a solve each.
+
+        ``rng`` is a seed or a NumPy generator.
+        """
+        draws = self._density.proper().deviations(size, rng)
+        if self._density.mode.any():
+            draws += self._density.mode
+        return draws
+
+    def log_evidence(
+        self, y: ArrayLike, A: MatrixLike | None = None, *, at: At = None, noise_var: Any
+    ) -> float:
+        """log p(y) for the data of ``observe``. Flat directions have density 1.
+
+        Costs one factorization, and one of this field the first time.
+        """
+        return log_evidence(self._density, self._observation(y, A, at, noise_var))
+
+    # New fields
+
+    def condition(self, at: At, values: ArrayLike) -> GMRF:
+        """The other variables, given ``x[at] = values``: precision P₁₁, information J₁ − P₁₂x₂.
+
+        Costs one pass over P; nothing is factorized.
+
+        >>> GMRF([[2.0, -1.0], [-1.0, 2.0]]).condition([1], [4.0]).mean()
+        array([2.])
+        """
+        fixed, x = self._fixed(at, values)
+        return self._of(self._natural.conditioned(fixed, x)) if len(fixed) else self
+
+    def marginal(self, at: At) -> GMRF:
+        """The variables ``at``, in that order: P₂₂ − P₂₁P₁₁⁻¹P₁₂ and J₂ − P₂₁P₁₁⁻¹J₁.
+
+        Each connected group of dropped variables joins its kept neighbours into a clique, and
+        costs a solve for each. Dropping a constrained variable makes the result dense.
+
+        >>> GMRF([[2.0, -1.0], [-1.0, 2.0]]).marginal([1]).P.toarray()
+        array([[1.5]])
+        """
+        return self._of(marginal(self._natural, self.labels.positions(at, distinct=True)))
+
+    def observe(
+        self, y: ArrayLike, A: MatrixLike | None = None, *, at: At = None, noise_var: Any
+    ) -> GMRF:
+        """The posterior given ``y = A @ x[at] + N(0, R)``: P + AᵀR⁻¹A and J + AᵀR⁻¹y.
+
+        ``noise_var`` is R: a number, one value a row, or a matrix. NaN in y is missing.
+        Costs one pass over P and AᵀA; P is not factorized.
+
+        >>> GMRF([[1.0]]).observe([2.0], noise_var=3.0).mean()
+        array([0.5])
+        """
+        return self._of(self._natural.observed(self._observation(y, A, at, noise_var)))
+
+    def _observation(self, y: Any, A: Any, at: At, noise_var: Any) -> Observation:
+        return as_observation(y, A, at, noise_var, self.labels, self.engine)
+
+    def constrain(
+        self, A: MatrixLike | None = None, e: ArrayLike | None = None, *, at: At = None
+    ) -> GMRF:
+        """The field given ``A @ x[at] = e`` exactly, with e zero by default.
+
+        With no arguments, the part of x in the prior's null space is zero: an intrinsic prior
+        gets the covariance pinv(P). Questions then cost one more solve for each constraint that
+        shares a connected component.
+
+        >>> GMRF([[1.0, -1.0], [-1.0, 1.0]], null_space=[1, 1]).constrain().var()
+        array([0.25, 0.25])
+        """
+        if A is None and at is None:
+            if e is not None:
+                raise ValueError("e needs A or at, to say what must equal it.")
+            return self._of(self._natural.centred())
+        rows = linear_map(A, at, self.labels)
+        rows.eliminate_zeros()
+        target = as_vector(0.0 if e is None else e, rows.shape[0], "e")
+        return (
+            self._of(self._natural.constrained(Constraints(rows, target))) if len(target) else self
+        )
+
+    def __mul__(self, other: GMRF) -> GMRF:
+        """The product of the densities, over this field's labels and then the other's new ones."""
+        if not isinstance(other, GMRF):
+            return NotImplemented
+        return self._of(self._natural.times(other._natural))
+
+    def extend(self, labels: Any) -> GMRF:
+        """The field with new, flat variables at the end.
+
+        >>> g = GMRF([[1.0]], labels=["x0"]).extend(["x1"])
+        >>> g.observe([5.0], [[-1, 1]], at=["x0", "x1"], noise_var=1.0).mean().round(9) + 0
+        array([0., 5.])
+        """
+        new = as_labels([labels] if isinstance(labels, str | tuple) else labels)
+        joined, where = self.labels.joined(new)
+        if where.min(initial=len(self)) < len(self):
+            raise ValueError(f"The field already has a variable {new[int(where.argmin())]!r}.")
+        return self._of(self._natural.embedded(joined, np.arange(len(self))))
+
+    def shift(self, delta: ArrayLike) -> GMRF:
+        """The field of x + delta."""
+        step = as_vector(self.labels.ordered(delta), len(self), "delta")
+        return self._of(self._natural.shifted(step))
+
+    def relabel(self, labels: Any) -> GMRF:
+        """The same field under other names: one for each variable, or a dict from old to new."""
+        if isinstance(labels, dict):
+            self.labels.positions(list(labels))
+            labels = [labels.get(label, label) for label in self.labels]
+        return self._of(replace(self._natural, labels=as_labels(labels, len(self))))
+
+    # Other forms
+
+    def to_moments(self) -> Moments:
+        """The dense mean and covariance."""
+        from gmrf.field._moments import Moments
+
+        return Moments._of(self.mean(), self.cov(), self.labels)

@@ -1,0 +1,89 @@
+"""Integrate variables out: the Schur complement, as sparse as the graph allows.
+
+Each connected group of dropped variables joins its kept neighbours into a clique, and no more.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._memory import require_memory
+from gmrf._types import Ints, Sparse
+from gmrf.field._blocks import compact, scale_rows
+from gmrf.field._constraints import Constraints, reduced
+from gmrf.field._covariance import Covariance, flat_directions
+from gmrf.field._natural import Natural
+from gmrf.field._packing import inverse_form
+from gmrf.field._subspace import combine, span, split_rows, unseen
+from gmrf.linalg import from_triangles
+
+_ADVICE = "For its moments, ask the whole field instead: .mean(at=…), .var(at=…) or .sample()."
+
+
+def marginal(natural: Natural, keep: Ints) -> Natural:
+    """P₂₂ − P₂₁ΣP₁₂ and J₂ − P₂₁μ, with Σ and μ those of the dropped variables given x₂ = 0."""
+    drop = natural.others(keep)
+    if not len(drop):
+        return natural.embedded(natural.labels.take(keep), np.argsort(keep))
+    labels, inside = natural.labels.take(keep), natural.restricted(drop, keep)
+
+    # Combinations of constraints that leave out the dropped variables stay. The others go with them.
+    staying = going = None
+    if natural.constraints is not None:
+        A, e = natural.constraints
+        T, Y = split_rows(A[:, drop])
+        if Y.shape[0]:
+            staying = reduced(Constraints(combine(Y, A[:, keep]), Y @ e), labels)
+        if T.shape[0]:
+            going = combine(T, A)
+            inside = replace(inside, constraints=Constraints(going[:, drop], T @ e))
+
+    covariance = Covariance(inside, flat_directions(inside))
+    coupling = natural.matrix.to_scipy().T[keep][:, drop]
+    removed, sizes = inverse_form(covariance.factor, coupling, "The marginal's precision", _ADVICE)
+    mean = covariance.mode()
+    J = natural.J[keep] - coupling @ mean
+    if going is not None:
+        # Their right-hand side is e − A₂x₂, so x₂ also acts through the multipliers.
+        k, Z = going.shape[0], covariance.Z
+        scale = covariance.row_scale[:k]
+        A2 = scale_rows(going[:, keep], scale).T.tocsr()
+        A2.resize((len(keep), Z.shape[1]))
+        W = sp.csr_array(coupling @ Z) - A2
+        size = float(np.square(np.bincount(W.indices).astype(float)).max(initial=0))
+        require_memory(100 * size, "A marginal that drops a constrained variable", _ADVICE)
+        target = np.zeros(Z.shape[1])
+        target[:k] = (T @ e) * scale
+        J -= A2 @ (covariance.inner @ (Z.T @ inside.J - target))
+        added = sp.coo_array(compact(W) @ covariance.inner @ compact(W).T)
+        removed = _sum(removed, -added)
+
+    kept = natural.matrix.take(keep)
+    sizes += (
+        kept.diagonal()
+        if natural.sizes is None
+        else np.maximum(kept.diagonal(), natural.sizes[keep])
+    )
+
+    def projected(V: Sparse | None) -> Sparse | None:
+        V = V if going is None else unseen(V, going)
+        return None if V is None else span(V[:, keep])
+
+    null = projected(natural.null)
+    return Natural(
+        from_triangles(_sum(kept.to_scipy().tocoo(), -removed)),
+        J,
+        labels,
+        natural.engine,
+        staying,
+        null,
+        null if natural.prior_null is natural.null else projected(natural.prior_null),
+        sizes,
+    )
+
+
+def _sum(a: Sparse, b: Sparse) -> Sparse:
+    """Of two COO arrays, keeping entries that cancel."""
+    where = np.r_[a.row, b.row], np.r_[a.col, b.col]
+    return sp.coo_array((np.r_[a.data, b.data], where), shape=a.shape)

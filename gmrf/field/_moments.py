@@ -1,0 +1,154 @@
+"""``Moments``: a Gaussian as a dense mean and covariance."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_count, as_vector
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._labels import Labels, as_labels
+from gmrf._memory import require_memory
+from gmrf._types import At, Floats, Ints, MatrixLike, Seed
+from gmrf.field._gaussian import Gaussian, matrix_and_labels
+from gmrf.field._gmrf import GMRF
+from gmrf.linalg import as_symmetric
+
+# An eigenvalue of the correlation matrix this far below zero, or this near it, is rounding.
+_NEGATIVE = 1e-8
+_SINGULAR = 1e-13
+
+
+class Moments(Gaussian):
+    """A Gaussian in moment form, N(mean, cov). Marginals are free here, and conditionals O(n³).
+
+    Parameters
+    ----------
+    mean : array of shape (n,)
+    cov : array of shape (n, n)
+        Symmetric and positive semidefinite. A singular one has no density or natural form.
+    labels : sequence, optional
+
+    Examples
+    --------
+    >>> Moments([0.0, 0.0], [[1.0, 0.5], [0.5, 1.0]]).condition([1], [2.0]).mean()
+    array([1.])
+    """
+
+    def __init__(self, mean: ArrayLike, cov: MatrixLike, labels: Any = None) -> None:
+        cov, labels = matrix_and_labels(cov, labels)
+        names = None if labels is None else as_labels(labels)
+        matrix = as_symmetric(cov, "cov", names)
+        require_memory(32 * matrix.n**2, f"A dense covariance of {matrix.n:,} variables")
+        self._labels = as_labels(names, matrix.n)
+        self._centre = as_vector(self._labels.ordered(mean), matrix.n, "mean")
+        self._matrix = matrix.to_scipy().toarray()
+        self._root  # noqa: B018  (refuses an indefinite covariance now)
+
+    @classmethod
+    def _of(cls, mean: Floats, cov: Floats, labels: Labels) -> Moments:
+        moments = cls.__new__(cls)
+        moments._centre, moments._matrix, moments._labels = mean, cov, labels
+        return moments
+
+    @property
+    def labels(self) -> Labels:
+        """The variables' labels, in order: a read-only sequence."""
+        return self._labels
+
+    def __repr__(self) -> str:
+        return f"<Moments of {len(self):,} variables>"
+
+    def _mean(self) -> Floats:
+        return self._centre
+
+    def _var(self, A: Any) -> Floats:
+        var = self._matrix.diagonal() if A is None else (A * (A @ self._matrix)).sum(axis=1)
+        return np.maximum(var, 0)
+
+    def _cov(self, A: Any) -> Floats:
+        return A @ (A @ self._matrix).T
+
+    @cached_property
+    def _triangle(self) -> Floats | None:
+        """The Cholesky factor of the covariance, unless it is singular to rounding."""
+        scale, correlation = self._scaled()
+        L, failed = scipy.linalg.lapack.dpotrf(correlation, lower=True)
+        if failed or (len(L) and scipy.linalg.lapack.dpocon(L, 1.0, "L")[0] < _SINGULAR):
+            return None
+        return scale[:, None] * L
+
+    def _scaled(self) -> tuple[Floats, Floats]:
+        scale = np.sqrt(np.abs(self._matrix.diagonal()))
+        scale[scale == 0] = 1
+        return scale, self._matrix / np.outer(scale, scale)
+
+    def _involved(self, direction: Floats) -> list[Any]:
+        return self._labels[np.flatnonzero(np.abs(direction) > 1e-6 * np.abs(direction).max())]
+
+    @cached_property
+    def _root(self) -> Floats:
+        """Some R with RRᵀ = cov."""
+        if self._triangle is not None:
+            return self._triangle
+        scale, correlation = self._scaled()
+        values, vectors = np.linalg.eigh(correlation)
+        if values[0] < -_NEGATIVE * max(values[-1], 1):
+            message = "cov is indefinite: a combination of {variables} has a negative variance."
+            raise NotPositiveDefiniteError(message, self._involved(vectors[:, 0]))
+        return scale[:, None] * vectors * np.sqrt(np.where(values > _SINGULAR, values, 0))
+
+    def _definite(self) -> Floats:
+        if self._triangle is None:
+            raise NotPositiveDefiniteError(
+                "cov is singular: a combination of {variables} has no variance. "
+                "Leave one of them out with .marginal().",
+                self._involved(np.linalg.eigh(self._scaled()[1])[1][:, 0]),
+            )
+        return self._triangle
+
+    def _whitened(self, X: Floats) -> Floats:
+        return scipy.linalg.solve_triangular(self._definite(), X, lower=True)
+
+    def _logpdf(self, X: Floats) -> Floats:
+        distances = np.square(self._whitened(X - self._centre[:, None])).sum(axis=0)
+        logdet = 2 * np.log(self._definite().diagonal()).sum()
+        return -0.5 * (len(self) * np.log(2 * np.pi) + logdet + distances)
+
+    def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
+        """Exact draws, of shape (n,) or (size, n). ``rng`` is a seed or a NumPy generator."""
+        shape = (len(self),) if size is None else (as_count(size, "size"), len(self))
+        require_memory(16.0 * shape[0] * len(self), "Drawing so many samples")
+        return self._centre + np.random.default_rng(rng).standard_normal(shape) @ self._root.T
+
+    def marginal(self, at: At) -> Moments:
+        """The variables ``at``, in that order: μ₂ and Σ₂₂."""
+        return self._part(self._labels.positions(at, distinct=True))
+
+    def _part(self, keep: Ints) -> Moments:
+        return self._of(
+            self._centre[keep], self._matrix[np.ix_(keep, keep)], self._labels.take(keep)
+        )
+
+    def condition(self, at: At, values: ArrayLike) -> Moments:
+        """The others, given ``x[at] = values``: μ₁ + Σ₁₂Σ₂₂⁻¹(x₂ − μ₂) and Σ₁₁ − Σ₁₂Σ₂₂⁻¹Σ₂₁."""
+        fixed, x = self._fixed(at, values)
+        rest = np.setdiff1d(np.arange(len(self)), fixed)
+        given, others = self._part(fixed), self._part(rest)
+        W = given._whitened(self._matrix[np.ix_(fixed, rest)])
+        cov = others._matrix - W.T @ W
+        # A variable that the given ones determine is left with nothing but rounding.
+        settled = cov.diagonal() <= _SINGULAR * others._matrix.diagonal()
+        cov[settled] = cov[:, settled] = 0
+        return self._of(
+            others._centre + W.T @ given._whitened(x - given._centre), cov, others._labels
+        )
+
+    def to_natural(self) -> GMRF:
+        """The same Gaussian as a field, with the dense precision P = cov⁻¹."""
+        W = self._whitened(np.eye(len(self)))
+        return GMRF(W.T @ W, mean=self._centre, labels=self._labels)

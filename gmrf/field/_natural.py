@@ -1,0 +1,160 @@
+"""The natural parameters of a field, and the operations that need no factorization."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._labels import Labels
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.field._blocks import selection, spread
+from gmrf.field._constraints import Constraints, joined, reduced
+from gmrf.field._observation import Observation
+from gmrf.field._subspace import unseen
+from gmrf.linalg import Symmetric, from_entries
+
+
+@dataclass(frozen=True, eq=False)
+class Natural:
+    """exp(Jᵀx − ½ xᵀPx) where the constraints hold. Its parts are trusted, and never change."""
+
+    matrix: Symmetric
+    J: Floats
+    labels: Labels
+    engine: str
+    constraints: Constraints | None = None
+    # Independent rows of a CSR array: the null space of P, and that of the prior before any data.
+    null: Sparse | None = None
+    prior_null: Sparse | None = None
+    # Where P is what remained of a cancellation: the size of the numbers behind each diagonal.
+    sizes: Floats | None = None
+    # Shortcuts, where they are known: a point with P @ centre = J; and a picklable function for
+    # the log pseudo-determinant of P, which holds on the support too.
+    centre: Floats | None = None
+    logdet: Callable[[], float] | None = None
+
+    @property
+    def n(self) -> int:
+        return self.matrix.n
+
+    def others(self, positions: Ints) -> Ints:
+        rest = np.ones(self.n, bool)
+        rest[positions] = False
+        return np.flatnonzero(rest)
+
+    def restricted(self, rest: Ints, fixed: Ints) -> "Natural":
+        """The variables ``rest`` with the others at zero, ignoring the constraints."""
+
+        def vanishing(V: Sparse | None) -> Sparse | None:
+            V = None if V is None else unseen(V, selection(fixed, self.n))
+            return None if V is None else V[:, rest]
+
+        null = vanishing(self.null)
+        return Natural(
+            self.matrix.take(rest),
+            self.J[rest],
+            self.labels.take(rest),
+            self.engine,
+            null=null,
+            prior_null=null if self.prior_null is self.null else vanishing(self.prior_null),
+            sizes=None if self.sizes is None else self.sizes[rest],
+        )
+
+    def conditioned(self, fixed: Ints, values: Floats) -> "Natural":
+        rest, x = self.others(fixed), np.zeros(self.n)
+        x[fixed] = values
+        part, constraints = self.restricted(rest, fixed), None
+        if self.constraints is not None:
+            A, e = self.constraints
+            left = Constraints(A[:, rest], e - A @ x)
+            constraints = reduced(left, part.labels, np.abs(e) + abs(A) @ np.abs(x))
+        return replace(part, J=part.J - (self.matrix.to_scipy() @ x)[rest], constraints=constraints)
+
+    def observed(self, data: Observation) -> "Natural":
+        if not len(data.y):
+            return self
+        null = unseen(self.null, data.A, exhaustive=False)
+        matrix, J = data.added_to(self.matrix), self.J + data.information()
+        return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None)
+
+    def constrained(self, extra: Constraints) -> "Natural":
+        constraints = reduced(joined(self.constraints, extra), self.labels)
+        return replace(self, constraints=constraints, logdet=None)
+
+    def centred(self) -> "Natural":
+        """With no part in the prior's null space."""
+        if self.prior_null is None:
+            return self
+        extra = Constraints(self.prior_null, np.zeros(self.prior_null.shape[0]))
+        if self.constraints is None and self.null is self.prior_null:
+            return replace(self, constraints=extra)
+        return self.constrained(extra)
+
+    def shifted(self, delta: Floats) -> "Natural":
+        constraints, centre = self.constraints, self.centre if self.J.any() else np.zeros(self.n)
+        if constraints is not None:
+            constraints = Constraints(constraints.A, constraints.e + constraints.A @ delta)
+        J, centre = (
+            self.J + self.matrix.to_scipy() @ delta,
+            None if centre is None else centre + delta,
+        )
+        return replace(self, J=J, constraints=constraints, centre=centre)
+
+    def embedded(self, labels: Labels, where: Ints) -> "Natural":
+        """On more labels, with these variables at ``where`` and the others flat."""
+        n, pattern = len(labels), self.matrix.pattern
+        if n == self.n and (where == np.arange(n)).all():
+            return self
+
+        def scattered(values: Floats) -> Floats:
+            return np.bincount(where, values, n)
+
+        flat = selection(np.flatnonzero(scattered(np.ones(self.n)) == 0), n)
+
+        def with_flat(V: Sparse | None) -> Sparse | None:
+            V = flat if V is None else sp.vstack([spread(V, where, n), flat], format="csr")
+            return V if V.shape[0] else None
+
+        null, constraints = with_flat(self.null), self.constraints
+        return Natural(
+            from_entries(n, where[pattern.indices], where[pattern.columns()], self.matrix.values),
+            scattered(self.J).astype(float),
+            labels,
+            self.engine,
+            constraints and Constraints(spread(constraints.A, where, n), constraints.e),
+            null,
+            null if self.prior_null is self.null else with_flat(self.prior_null),
+            None if self.sizes is None else scattered(self.sizes),
+            None if self.centre is None else scattered(self.centre),
+            self.logdet,
+        )
+
+    def times(self, other: "Natural") -> "Natural":
+        labels, where = self.labels.joined(other.labels)
+        a, b = self.embedded(labels, np.arange(self.n)), other.embedded(labels, where)
+        if a.matrix.pattern is b.matrix.pattern:
+            matrix = Symmetric(a.matrix.pattern, a.matrix.values + b.matrix.values)
+        else:
+            matrix = a.matrix.plus(b.matrix.to_scipy())
+        null = prior_null = _shared_null(self.null, other.null, self.n, where)
+        if self.prior_null is not self.null or other.prior_null is not other.null:
+            prior_null = _shared_null(self.prior_null, other.prior_null, self.n, where)
+        constraints = reduced(joined(a.constraints, b.constraints), labels)
+        sizes = [part.sizes for part in (a, b) if part.sizes is not None]
+        total = np.sum(sizes, axis=0) if sizes else None
+        return Natural(matrix, a.J + b.J, labels, self.engine, constraints, null, prior_null, total)
+
+
+def _shared_null(U: Sparse | None, V: Sparse | None, n: int, where: Ints) -> Sparse | None:
+    """Directions that are null for the first n variables, and for those at ``where``.
+
+    They are the pairs of null vectors, side by side, that agree on the shared variables.
+    """
+    if U is None and V is None:
+        return None
+    m, shared = len(where), np.flatnonzero(where < n)
+    parts = [sp.csr_array((0, size)) if W is None else W for W, size in ((U, n), (V, m))]
+    differences = selection(where[shared], n + m) - selection(n + shared, n + m)
+    pairs = unseen(sp.block_diag(parts, format="csr"), differences, exhaustive=False)
+    return None if pairs is None else pairs[:, np.r_[:n, n + np.flatnonzero(where >= n)]]

@@ -1,0 +1,176 @@
+"""Subspaces, each held as the independent rows of a CSR array, or None if it is empty."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from gmrf._checks import as_floats, as_sparse
+from gmrf._errors import listing
+from gmrf._labels import Labels
+from gmrf._types import Floats, Ints, MatrixLike, Sparse
+from gmrf.field._blocks import dense_rows, gram, row_norms, scale_rows, selection, square_blocks
+from gmrf.linalg import Symmetric
+
+# Relative to the numbers that made it: what is rounding, and what is too small to add rank.
+_ROUNDING = 1e-13
+_RANK = 1e-11
+# Rows whose Gram matrix has no eigenvalue under this are independent, and fit to use as they are.
+_CLEAR = 1e-6
+# Data that tie more flat directions together are taken to fix them. The factorization checks.
+_MOST_TRACKED = 2000
+
+
+def split_rows(A: Sparse, norms: Floats | None = None) -> tuple[Sparse, Sparse]:
+    """(T, Y): the rows of TA are a well-conditioned basis of A's, and YA = 0 is all else.
+
+    ``norms`` are the sizes against which rows count as zero, by default their own.
+    """
+    k = A.shape[0]
+    own = row_norms(A)
+    norms = own if norms is None else norms
+    alive = np.flatnonzero(own > _RANK * norms)
+    plain, bases, relations = np.zeros(k, bool), [], []
+    if len(alive) == 1:
+        plain[alive] = True
+    elif len(alive):
+        unit = scale_rows(A[alive] if len(alive) < k else A, 1 / norms[alive])
+        for blocks, grams in square_blocks(gram(unit)):
+            clear = _clearly_independent(grams)
+            plain[alive[blocks[clear]]] = True
+            for rows in blocks[~clear]:
+                pivots, T, Y = _split_block(dense_rows(unit, rows)[1])
+                where = alive[rows]
+                if T is None:
+                    plain[where[pivots]] = True
+                else:
+                    bases.append(_placed(T / norms[where], where, k))
+                relations.append(_placed(Y / norms[where], where, k))
+    dead = selection(np.flatnonzero(own <= _RANK * norms), k)
+    return _stacked([selection(np.flatnonzero(plain), k), *bases]), _stacked([dead, *relations])
+
+
+def _clearly_independent(grams: Floats) -> np.ndarray:
+    if grams.shape[1] == 1:
+        return np.ones(len(grams), bool)
+    if grams.shape[1] <= 32:
+        return np.linalg.eigvalsh(grams)[:, 0] > _CLEAR
+    shift = _CLEAR * np.eye(grams.shape[1])
+    return np.array([scipy.linalg.lapack.dpotrf(G - shift)[1] == 0 for G in grams])
+
+
+def _split_block(columns: Floats) -> tuple[Ints, Floats | None, Floats]:
+    """By pivoted QR: the independent columns, T if they need mixing, and Y."""
+    k = columns.shape[1]
+    if len(columns) > 2 * k:  # pivoting is slow, so do it on the small triangle
+        columns = np.linalg.qr(columns, mode="r")
+    R, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
+    rank = int((np.abs(R.diagonal()) > _RANK).sum())
+    Y = np.zeros((k - rank, k))
+    Y[:, order[:rank]] = -scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:]).T
+    Y[np.arange(k - rank), order[rank:]] = 1
+    Y[np.abs(Y) < _ROUNDING] = 0
+    if abs(R[rank - 1, rank - 1]) ** 2 > _CLEAR:
+        return order[:rank], None, Y
+    T = np.zeros((rank, k))
+    T[:, order[:rank]] = scipy.linalg.solve_triangular(R[:rank, :rank], np.eye(rank)).T
+    return order[:rank], T, Y
+
+
+def _placed(values: Floats, columns: Ints, k: int) -> Sparse:
+    block = sp.csr_array(values)
+    return sp.csr_array((block.data, columns[block.indices], block.indptr), (len(values), k))
+
+
+def _stacked(parts: list[Sparse]) -> Sparse:
+    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+
+
+def combine(T: Sparse, A: Sparse) -> Sparse:
+    """TA, without the entries that are only what rounding left of a cancellation."""
+    product = T @ A
+    if T.nnz > T.shape[0]:
+        product = product.multiply(abs(product) > _ROUNDING * (abs(T) @ abs(A))).tocsr()
+    product.eliminate_zeros()
+    product.sort_indices()
+    return product
+
+
+def span(V: Sparse) -> Sparse | None:
+    """A basis of the rows of V."""
+    T, Y = split_rows(V)
+    if not Y.shape[0] and T.nnz == T.shape[0] and (T.data == 1).all():
+        return V if V.shape[0] else None
+    return combine(T, V) if T.shape[0] else None
+
+
+def unseen(V: Sparse | None, A: Sparse, *, exhaustive: bool = True) -> Sparse | None:
+    """The directions v in the span of V with Av = 0."""
+    if V is None or not A.shape[0]:
+        return V
+    V = scale_rows(V, 1 / row_norms(V))
+    sizes = abs(A) @ abs(V).T
+    # Each row of A has its own units, which must not decide what it sees.
+    weights = row_norms(sizes)
+    weights = 1 / np.where(weights > 0, weights, 1)
+    seen = scale_rows(A @ V.T, weights).T.tocsr()
+    norms = row_norms(scale_rows(sizes, weights).T.tocsr())
+    if not exhaustive and V.shape[0] > _MOST_TRACKED:
+        links = sp.block_array([[None, seen], [seen.T, None]], format="csr")
+        block = sp.csgraph.connected_components(links, directed=False)[1][: V.shape[0]]
+        small = np.flatnonzero(np.bincount(block)[block] <= _MOST_TRACKED)
+        V, seen, norms = V[small], seen[small], norms[small]
+    Y = split_rows(seen, norms)[1]
+    return combine(Y, V) if Y.shape[0] else None
+
+
+def anchors(V: Sparse, weights: Floats) -> Ints:
+    """One variable for each row of V, such that V at those variables is far from singular."""
+    V = V.copy()
+    V.data *= weights[V.indices]
+    size = np.abs(V.data)
+    largest = np.repeat(np.maximum.reduceat(size, V.indptr[:-1]), np.diff(V.indptr))
+    peaks = np.flatnonzero(size == largest)
+    chosen = V.indices[peaks[np.searchsorted(peaks, V.indptr[:-1])]].astype(np.int64)
+    if np.bincount(V.indices).max() > 1:  # rows that overlap choose together, by pivoting
+        overlap = sp.csr_array((np.ones(V.nnz), V.indices.copy(), V.indptr), V.shape)
+        for blocks, _ in square_blocks(gram(overlap)):
+            for rows in blocks if blocks.shape[1] > 1 else ():
+                support, values = dense_rows(V, rows)
+                for step, swap in enumerate(
+                    scipy.linalg.lapack.dgetrf(values, overwrite_a=True)[1]
+                ):
+                    support[[step, swap]] = support[[swap, step]]
+                chosen[rows] = support[: len(rows)]
+    return chosen
+
+
+def as_null_space(basis: MatrixLike | None, matrix: Symmetric, labels: Labels) -> Sparse | None:
+    """Check the user's n × k basis. A variable with no precision at all is flat without saying."""
+    parts = []
+    if basis is not None:
+        if not sp.issparse(basis) or basis.ndim == 1:
+            basis = as_floats(basis, "null_space")
+            basis = basis[:, None] if basis.ndim == 1 else basis
+        basis = as_sparse(basis, "null_space")
+        if basis.shape[0] != matrix.n:
+            raise ValueError(f"null_space must have shape ({matrix.n}, k), not {basis.shape}.")
+        parts.append(basis.T.tocsr())
+        parts[0].eliminate_zeros()
+        _check_null(parts[0], matrix, labels)
+    if matrix.dominance == -np.inf:
+        filled = np.bincount(matrix.pattern.indices[matrix.values != 0], minlength=matrix.n)
+        parts.append(selection(np.flatnonzero(filled == 0), matrix.n))
+    return span(_stacked(parts)) if parts else None
+
+
+def _check_null(V: Sparse, matrix: Symmetric, labels: Labels) -> None:
+    P = matrix.to_scipy().T
+    image = V @ P
+    wrong = np.flatnonzero(row_norms(image) > _RANK * row_norms(abs(V) @ abs(P)))
+    if len(wrong):
+        row = image[wrong[:1]]
+        worst = row.indices[np.argsort(-np.abs(row.data), kind="stable")]
+        raise ValueError(
+            f"Column {wrong[0]} of null_space is not a null vector: P times it is "
+            f"{np.abs(row.data).max():.3g} in size at {listing(labels[worst[:1]])}."
+        )

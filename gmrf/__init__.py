@@ -7,6 +7,7 @@ from gmrf._config import config as config
 from gmrf._errors import NotPositiveDefiniteError as NotPositiveDefiniteError
 
 if TYPE_CHECKING:
+    from gmrf import priors as priors
     from gmrf.field import GMRF as GMRF
     from gmrf.field import Moments as Moments
     from gmrf.linalg import Factor as Factor
@@ -24,6 +25,7 @@ _HOMES = {
     "Moments": "field",
     "cholesky": "linalg",
     "clear_cache": "linalg",
+    "priors": "priors",
 }
 
 __all__ = ["NotPositiveDefiniteError", "config", *_HOMES]

@@ -1,0 +1,220 @@
+"""Priors on a graph, with weights W and their row sums on the diagonal of D."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._checks import as_number
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.field import GMRF
+from gmrf.graph._adjacency import read_weights, undirected
+from gmrf.linalg._symmetric import Symmetric
+from gmrf.priors._assembly import Family, diagonal, symmetric_product
+from gmrf.priors._prior import as_flag, prior, quiet_overflow
+
+
+class Neighbourhood:
+    """What the priors on one graph share. Each part is worked out when it is first needed."""
+
+    def __init__(self, W: Sparse) -> None:
+        self.W, self.n = W, W.shape[0]
+        self.degrees = W @ np.ones(self.n)
+        self.islands = self.degrees == 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Neighbourhood, (self.W,)
+
+    @cached_property
+    def conditional(self) -> Family:
+        """The basis I, the islands' part of I, D, and D − W with a 1 for each island."""
+        identity, islands = diagonal(np.ones(self.n)), diagonal(self.islands.astype(float))
+        D = diagonal(self.degrees)
+        return Family(identity, islands, D, D + islands - self.W)
+
+    @cached_property
+    def simultaneous(self) -> Family:
+        """The basis I, A + Aᵀ and AᵀA, where A = D⁻¹W takes the mean of the neighbours."""
+        A = self.W.copy()
+        A.data /= np.repeat(self.degrees, np.diff(A.indptr))
+        mirror = A.T.tocsr()
+        square = symmetric_product(mirror, A, "A SAR, which joins all neighbours of each node,")
+        return Family(diagonal(np.ones(self.n)), A + mirror, square)
+
+    @cached_property
+    def components(self) -> Ints:
+        return self.conditional.pattern.components
+
+    @cached_property
+    def levels(self) -> Sparse | None:
+        """The null space of the intrinsic prior: a column for each component but the islands."""
+        joined = np.flatnonzero(~self.islands)
+        if not len(joined):
+            return None
+        columns = np.cumsum(np.bincount(self.components) > 1)[self.components[joined]] - 1
+        shape = (self.n, columns.max() + 1)
+        return sp.csc_array((np.ones(len(joined)), (joined, columns)), shape=shape)
+
+    def _unit_icar(self) -> GMRF:
+        return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels)
+
+    @cached_property
+    def scaling(self) -> Floats:
+        """For each component, the geometric mean of its constrained variances."""
+        logs = np.log(self._unit_icar().constrain().var())
+        return np.exp(np.bincount(self.components, logs) / np.bincount(self.components))
+
+    @cached_property
+    def _logdet(self) -> float:
+        return self._unit_icar().logdet()
+
+    def icar_logdet(self, factors: Floats) -> float:
+        """The log pseudo-determinant, with each component's block multiplied by its factor."""
+        ranks = np.maximum(np.bincount(self.components) - 1, 1)
+        return self._logdet + float((ranks * np.log(factors)).sum())
+
+
+class _Weights:
+    """A private copy of a graph's weights. Compared by value, it is a key that cannot go stale."""
+
+    def __init__(self, graph: Any) -> None:
+        self.W, self.labels = read_weights(graph)
+
+    def __hash__(self) -> int:
+        return hash((self.W.shape, self.W.nnz))
+
+    def __eq__(self, other: Any) -> bool:
+        parts = ("indptr", "indices", "data")
+        return all(np.array_equal(getattr(self.W, a), getattr(other.W, a)) for a in parts)
+
+
+@lru_cache(maxsize=4)
+def _analysed(weights: _Weights) -> Neighbourhood:
+    return Neighbourhood(undirected(weights.W, weights.labels))
+
+
+def neighbourhood(graph: Any) -> tuple[Neighbourhood, Sequence[Hashable]]:
+    """The shared structure of a graph, which is remembered for the last few, and its labels."""
+    weights = _Weights(graph)
+    if not len(weights.labels):
+        raise ValueError("The graph has no nodes.")
+    return _analysed(weights), weights.labels
+
+
+def _as_rho(rho: float, allowed: str) -> float:
+    rho = as_number(rho, "rho")
+    if not (0 <= rho < 1 if allowed == "[0, 1)" else -1 < rho < 1):
+        advice = " For the intrinsic limit rho = 1, use icar." if rho >= 1 else ""
+        raise ValueError(f"rho must lie in {allowed}, but is {rho:g}.{advice}")
+    return rho
+
+
+@quiet_overflow()
+def car(graph: Any, rho: float, var: float = 1) -> GMRF:
+    """The conditional autoregression, P = (D − ρW) / var.
+
+    Given the rest, a variable has ρ times its neighbours' mean, and variance var / degree. An
+    island is N(0, var). Costs O(edges).
+
+    Parameters
+    ----------
+    graph : networkx graph, adjacency matrix or libpysal weights
+        Symmetric, with weights that are not negative. Its nodes become the labels.
+    rho : float
+        Strictly between −1 and 1.
+    var : float
+
+    Examples
+    --------
+    >>> car([[0, 1], [1, 0]], rho=0.5).P.toarray()
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+    rho, var = _as_rho(rho, "(-1, 1)"), as_number(var, "var", positive=True)
+    shared, labels = neighbourhood(graph)
+    weights = np.array([0, 1 - rho, 1 - rho, rho]) / var
+    return prior(shared.conditional.combine(weights), labels=labels)
+
+
+@quiet_overflow()
+def icar(graph: Any, var: float = 1, scale: bool = False) -> GMRF:
+    """The intrinsic conditional autoregression, P = (D − W) / var.
+
+    The level of each connected component is flat, and ``constrain()`` makes each sum to zero. An
+    island is N(0, var). Costs O(edges); scaling costs one selected inversion for each new graph.
+
+    Parameters
+    ----------
+    graph : networkx graph, adjacency matrix or libpysal weights
+        As in `car`.
+    var : float
+    scale : bool
+        Make ``var`` the geometric mean of the constrained variances in each component.
+
+    Examples
+    --------
+    >>> icar([[0, 1], [1, 0]]).constrain().var()
+    array([0.25, 0.25])
+    """
+    var, scale = as_number(var, "var", positive=True), as_flag(scale, "scale")
+    shared, labels = neighbourhood(graph)
+    P, factors = shared.conditional.combine([0, 0, 0, 1 / var]), np.array(1 / var)
+    if scale:
+        by_entry = np.repeat(shared.scaling[shared.components], P.pattern.degrees)
+        P, factors = Symmetric(P.pattern, P.values * by_entry), shared.scaling / var
+    logdet = partial(shared.icar_logdet, factors)
+    return prior(P, labels=labels, null_space=shared.levels, logdet=logdet)
+
+
+@quiet_overflow()
+def leroux(graph: Any, rho: float, var: float = 1) -> GMRF:
+    """A blend of independence and the intrinsic prior, P = ((1 − ρ)I + ρ(D − W)) / var.
+
+    An island has variance var / (1 − ρ). Costs O(edges).
+
+    Parameters
+    ----------
+    graph : networkx graph, adjacency matrix or libpysal weights
+        As in `car`.
+    rho : float
+        From 0, which is `iid`, up to but not including 1.
+    var : float
+
+    Examples
+    --------
+    >>> leroux([[0, 1], [1, 0]], rho=0).var()
+    array([1., 1.])
+    """
+    rho, var = _as_rho(rho, "[0, 1)"), as_number(var, "var", positive=True)
+    shared, labels = neighbourhood(graph)
+    weights = np.array([1 - rho, -rho, 0, rho]) / var
+    return prior(shared.conditional.combine(weights), labels=labels)
+
+
+@quiet_overflow()
+def sar(graph: Any, rho: float, var: float = 1) -> GMRF:
+    """The simultaneous autoregression x = ρAx + N(0, var·I), so P = (I − ρA)ᵀ(I − ρA) / var.
+
+    A = D⁻¹W takes the mean of the neighbours. An island is N(0, var). P joins nodes up to two
+    edges apart, and costs O(Σ degree²).
+
+    Parameters
+    ----------
+    graph : networkx graph, adjacency matrix or libpysal weights
+        As in `car`: pass symmetric weights, whose rows are standardised here.
+    rho : float
+        Strictly between −1 and 1.
+    var : float
+        The variance of the noise.
+
+    Examples
+    --------
+    >>> sar([[0, 1], [1, 0]], rho=0.5).P.toarray()
+    array([[ 1.25, -1.  ],
+           [-1.  ,  1.25]])
+    """
+    rho, var = _as_rho(rho, "(-1, 1)"), as_number(var, "var", positive=True)
+    shared, labels = neighbourhood(graph)
+    return prior(shared.simultaneous.combine([1 / var, -rho / var, rho**2 / var]), labels=labels)

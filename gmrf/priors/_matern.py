@@ -1,0 +1,98 @@
+"""Matérn fields as the solution of (κ² − Δ)^(α/2) τx = white noise, by finite elements.
+
+With K = κ²C + G, the precision is τ²K(C⁻¹K)^(α−1) (Lindgren, Rue and Lindström, 2011). Its binomial
+expansion has the basis C, G, GC⁻¹G, …, which depends on the mesh alone.
+"""
+
+import math
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gmrf._checks import as_count, as_number
+from gmrf._types import Floats
+from gmrf.field import GMRF
+from gmrf.mesh import Mesh
+from gmrf.mesh._grid import Grid
+from gmrf.priors._assembly import Family, diagonal, symmetric_product
+from gmrf.priors._prior import prior, quiet_overflow
+
+_families: WeakKeyDictionary[Mesh, dict[int, Family]] = WeakKeyDictionary()
+
+
+@quiet_overflow()
+def matern(mesh: Mesh, range: float, var: float = 1, alpha: int = 2) -> GMRF:
+    """A Matérn field on the vertices of a mesh, with smoothness ν = alpha − mesh.dim / 2.
+
+    Its covariance approaches var · 2¹⁻ᵛ/Γ(ν) · (κh)ᵛ Kᵥ(κh), with κ = √(8ν) / range, as the mesh
+    gets finer. Within a range of the boundary the variance is larger: twice ``var`` on an edge.
+    Costs O(n). The mesh keeps what was assembled, so new parameters cost one pass over P.
+
+    Parameters
+    ----------
+    mesh : Mesh
+    range : float
+        The distance at which the correlation has fallen to about 0.14, in the units of the mesh.
+    var : float
+        The variance at each point.
+    alpha : {1, 2, 3}
+        Larger is smoother. 1 is possible only in one dimension.
+
+    Examples
+    --------
+    >>> field = matern(Mesh.grid((61, 61)), range=20, var=4)
+    >>> field.std().reshape(61, 61)[30, 30].round(1)
+    np.float64(2.0)
+    """
+    if not isinstance(mesh, Mesh):
+        raise TypeError(
+            f"mesh must be a Mesh, not {type(mesh).__name__}. "
+            "Build one with Mesh.grid(shape) or Mesh.around(points, spacing)."
+        )
+    range, var = as_number(range, "range", positive=True), as_number(var, "var", positive=True)
+    if not mesh.dim / 2 < (alpha := as_count(alpha, "alpha")) <= 3:
+        raise ValueError(
+            f"alpha must be {'1, ' * (mesh.dim == 1)}2 or 3 on a {mesh.dim}-D mesh, not {alpha}: "
+            "the variance is finite only if alpha exceeds half the dimension."
+        )
+    weights = matern_weights(mesh.dim, alpha, range, var)
+    P = matern_family(mesh, alpha).combine(weights)
+    return prior(P, logdet=partial(_logdet, mesh, alpha, weights))
+
+
+def matern_weights(dim: int, alpha: int, range: float, var: float) -> Floats:
+    """The weights τ² (α choose k) κ^(2α − 2k). Weight k varies as range^(2k − dim) / var."""
+    nu, k = alpha - dim / 2, np.arange(alpha + 1)
+    constant = math.gamma(nu) / (math.gamma(alpha) * (4 * math.pi) ** (dim / 2))
+    binomials = np.array([math.comb(alpha, j) for j in k])
+    return constant * binomials * (math.sqrt(8 * nu) / range) ** (dim - 2.0 * k) / var
+
+
+def matern_family(mesh: Mesh, alpha: int) -> Family:
+    """The basis C, G, GC⁻¹G, … up to the power ``alpha``. It lasts as long as the mesh."""
+    known = _families.setdefault(mesh, {})
+    if alpha not in known:
+        mass, G = mesh._geometry.mass, mesh._geometry.stiffness
+        basis = [diagonal(mass), G]
+        if alpha >= 2:
+            half = G.copy()  # C^(−1/2) G, whose Gram matrix is symmetric to the last bit
+            half.data *= np.repeat(mass**-0.5, np.diff(G.indptr))
+            basis.append(symmetric_product(half.T.tocsr(), half, "The Matérn prior"))
+        if alpha == 3:
+            cube = symmetric_product(basis[2] @ diagonal(0.5 / mass), G, "The Matérn prior")
+            basis.append(cube + cube.T)
+        known[alpha] = Family(*basis)
+    return known[alpha]
+
+
+def _logdet(mesh: Mesh, alpha: int, weights: Floats) -> float:
+    """n log τ² + log det C + α log det(C⁻¹K). K is sparser than P, and far better conditioned."""
+    tau2, kappa2 = weights[-1], weights[-2] / (alpha * weights[-1])
+    geometry = mesh._geometry
+    log_mass = np.log(geometry.mass).sum()
+    if isinstance(geometry, Grid):
+        log_operator = np.log(kappa2 + geometry.spectrum).sum()
+    else:
+        log_operator = prior(matern_family(mesh, 1).combine([kappa2, 1])).logdet() - log_mass
+    return float(len(mesh) * np.log(tau2) + log_mass + alpha * log_operator)

@@ -28,7 +28,7 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         return natural.embedded(natural.labels.take(keep), np.argsort(keep))
     labels, inside = natural.labels.take(keep), natural.restricted(drop, keep)
 
-    # Combinations of constraints that leave out the dropped variables stay. The others go with them.
+    # Combinations of constraints that leave out the dropped variables stay; the others go too.
     staying = going = None
     if natural.constraints is not None:
         A, e = natural.constraints

@@ -50,7 +50,7 @@ class SupernodalAnalysis(Analysis):
             self._schedules[threads] = Schedule(self.layout, self.assembly, threads)
         schedule = self._schedules[threads]
         if self.stored > 2**21:
-            what = f"{'Inverting' if downwards else 'Computing'} a factor with {self.entries:,} entries"
+            what = f"{'Inverting a' if downwards else 'A'} factor with {self.entries:,} entries"
             require_memory(8 * output + schedule.peak_bytes(downwards), what, TOO_LARGE)
         return schedule
 

@@ -11,6 +11,7 @@ from gmrf._checks import as_number
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
 from gmrf.graph._adjacency import read_weights, undirected
+from gmrf.linalg._pattern import cache_clearers
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.priors._assembly import Family, diagonal, symmetric_product
 from gmrf.priors._prior import as_flag, prior, quiet_overflow
@@ -93,6 +94,9 @@ class _Weights:
 @lru_cache(maxsize=4)
 def _analysed(weights: _Weights) -> Neighbourhood:
     return Neighbourhood(undirected(weights.W, weights.labels))
+
+
+cache_clearers.append(_analysed.cache_clear)
 
 
 def neighbourhood(graph: Any) -> tuple[Neighbourhood, Sequence[Hashable]]:

@@ -1,16 +1,16 @@
 """Fields made of other fields."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
-from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
+from gmrf.field._subspace import anchors
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
 from gmrf.linalg._symmetric import Symmetric
@@ -52,7 +52,10 @@ def kron(a: GMRF, b: GMRF) -> GMRF:
         labels=partial(_pairs, a, b),
         null_space=_either_span(left.null_space, right.null_space),
         logdet=partial(_weighted_logdet, [left, right], [right.rank, left.rank]),
+        engine=a.engine,
     )
+    if any(map(_was_observed, (a, b))):
+        field = _remembering(field, _either_span(left.prior_null_space, right.prior_null_space))
     if left.A.shape[0] or right.A.shape[0]:
         return field.constrain(_either_span(left.A.T, right.A.T).T)
     return field
@@ -87,10 +90,23 @@ def stack(**fields: GMRF) -> GMRF:
         labels=partial(_named, fields),
         null_space=sp.block_diag([block.null_space for block in blocks], format="csc"),
         logdet=partial(_weighted_logdet, blocks, [1] * len(blocks)),
+        engine=next(iter(fields.values())).engine,
     )
+    if any(map(_was_observed, fields.values())):
+        field = _remembering(field, sp.block_diag([block.prior_null_space for block in blocks]))
     if len(e := np.concatenate([block.e for block in blocks])):
         return field.constrain(sp.block_diag([block.A for block in blocks], format="csr"), e)
     return field
+
+
+def _was_observed(field: GMRF) -> bool:
+    return field._natural.null is not field._natural.prior_null
+
+
+def _remembering(field: GMRF, prior_null_space: Sparse) -> GMRF:
+    """The field whose ``constrain()`` removes these directions, though data have fixed some."""
+    V = sp.csr_array(prior_null_space.T) if prior_null_space.shape[1] else None
+    return GMRF._of(replace(field._natural, prior_null=V))
 
 
 def _pairs(a: GMRF, b: GMRF) -> list[Hashable]:
@@ -111,26 +127,11 @@ def _either_span(U: Sparse, V: Sparse) -> Sparse:
     The two share U ⊗ V. Dropping from I the rows on which U is invertible removes just that.
     """
     rest = sp.eye_array(U.shape[0], format="csc")
-    if V.shape[1]:
-        rest = rest[:, np.setdiff1d(np.arange(U.shape[0]), _anchors(sp.csr_array(U)))]
+    if U.shape[1] and V.shape[1]:
+        pinned = anchors(sp.csr_array(U.T), np.ones(U.shape[0]))
+        rest = rest[:, np.setdiff1d(np.arange(U.shape[0]), pinned)]
     blocks = sp.kron(U, sp.eye_array(V.shape[0]), format="csc"), sp.kron(rest, V, format="csc")
     return sp.hstack(blocks, format="csc")
-
-
-def _anchors(U: Sparse) -> Ints:
-    """As many independent rows as U has rank. A row that only one column touches serves it."""
-    single = np.flatnonzero(np.diff(U.indptr) == 1)
-    single = single[U.data[U.indptr[single]] != 0]
-    served, first = np.unique(U.indices[U.indptr[single]], return_index=True)
-    others = np.setdiff1d(np.arange(U.shape[1]), served)
-    if not len(others):
-        return single[first]
-    require_memory(24 * U.shape[0] * len(others), "The overlapping null spaces or constraints")
-    dense = U[:, others].toarray()
-    dense /= np.linalg.norm(dense, axis=0)
-    R, pivots = scipy.linalg.qr(dense.T, mode="r", pivoting=True)
-    rank = (np.abs(R.diagonal()) > 1e-12 * abs(R[0, 0])).sum()
-    return np.concatenate([single[first], pivots[:rank]])
 
 
 def _arrays(P: Symmetric) -> tuple[Ints, Ints, Floats]:

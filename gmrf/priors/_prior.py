@@ -1,6 +1,7 @@
 """What the priors share: their last step, and checks of their arguments."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._checks import as_floats
+from gmrf._config import resolve_engine
+from gmrf._labels import Labels, as_labels
 from gmrf._types import Floats, Sparse
-from gmrf.field import GMRF
-from gmrf.linalg._symmetric import Symmetric, as_symmetric
+from gmrf.field import GMRF, Natural
+from gmrf.linalg._symmetric import Symmetric
 
 # Extreme parameters overflow on the way to a matrix. `prior` refuses the result, and says why.
 quiet_overflow = partial(np.errstate, over="ignore", divide="ignore", invalid="ignore")
@@ -23,6 +26,7 @@ def prior(
     labels: Sequence[Hashable] | Callable[[], Sequence[Hashable]] | None = None,
     null_space: Sparse | None = None,
     logdet: float | Callable[[], float] | None = None,
+    engine: str | None = None,
 ) -> GMRF:
     """The field of a trusted, semidefinite P. ``logdet`` is its log pseudo-determinant."""
     diagonal = P.diagonal()  # it bounds every other entry
@@ -35,7 +39,11 @@ def prior(
         logdet = partial(float, logdet)
     if null_space is not None and not null_space.shape[1]:
         null_space = None
-    return GMRF._trusted(P, J, labels=labels, null_space=null_space, logdet=logdet)
+    null = None if null_space is None else sp.csr_array(null_space.T)
+    names = Labels(P.n, labels) if callable(labels) else as_labels(labels, P.n)
+    J = np.zeros(P.n) if J is None else J
+    engine = resolve_engine(engine)
+    return GMRF._of(Natural(P, J, names, engine, null=null, prior_null=null, logdet=logdet))
 
 
 class Parts(NamedTuple):
@@ -44,6 +52,7 @@ class Parts(NamedTuple):
     P: Symmetric
     J: Floats
     null_space: Sparse
+    prior_null_space: Sparse
     logdet: Callable[[], float]  # of P, without the constraints
     A: Sparse
     e: Floats
@@ -56,10 +65,13 @@ class Parts(NamedTuple):
 def parts(field: GMRF, name: str) -> Parts:
     if not isinstance(field, GMRF):
         raise TypeError(f"{name} must be a GMRF, not {type(field).__name__}.")
-    n, free = len(field), field._unconstrained()
-    A, e = field.constraints or (sp.csr_array((0, n)), np.zeros(0))
-    null_space = sp.csc_array((n, 0) if free.null_space is None else free.null_space)
-    return Parts(as_symmetric(field.P), field.J, null_space, free.logdet, sp.csr_array(A), e)
+    n, natural = len(field), field._natural
+    free = field if natural.constraints is None else GMRF._of(replace(natural, constraints=None))
+    A, e = natural.constraints or (sp.csr_array((0, n)), np.zeros(0))
+    null, prior_null = (
+        sp.csc_array((n, 0)) if V is None else V.T for V in (natural.null, natural.prior_null)
+    )
+    return Parts(natural.matrix, natural.J, null, prior_null, free.logdet, A, e)
 
 
 def as_increasing(values: Any, name: str) -> Floats:

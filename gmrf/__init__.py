@@ -7,7 +7,9 @@ from gmrf._config import config as config
 from gmrf._errors import NotPositiveDefiniteError as NotPositiveDefiniteError
 
 if TYPE_CHECKING:
+    from gmrf import chains as chains
     from gmrf import priors as priors
+    from gmrf.chains import MarkovChain as MarkovChain
     from gmrf.field import GMRF as GMRF
     from gmrf.field import Moments as Moments
     from gmrf.linalg import Factor as Factor
@@ -22,7 +24,9 @@ _HOMES = {
     "Factor": "linalg",
     "GMRF": "field",
     "Mesh": "mesh",
+    "MarkovChain": "chains",
     "Moments": "field",
+    "chains": "chains",
     "cholesky": "linalg",
     "clear_cache": "linalg",
     "priors": "priors",

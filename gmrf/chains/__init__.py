@@ -1,0 +1,27 @@
+"""Gaussian Markov chains: filtering, smoothing, forecasting and fitting.
+
+The ready-made chains add with ``+``, as in ``(trend() + seasonal(12)).fit(y)``.
+"""
+
+from gmrf.chains._chain import MarkovChain
+from gmrf.chains._fit import FitReport
+from gmrf.chains._online import OnlineFilter
+from gmrf.chains._ready_made import ar, constant_velocity, level, seasonal, trend
+from gmrf.chains._results import Estimates, Filtered, Forecast, Simulation, Smoothed, State
+
+__all__ = [
+    "Estimates",
+    "Filtered",
+    "FitReport",
+    "Forecast",
+    "MarkovChain",
+    "OnlineFilter",
+    "Simulation",
+    "Smoothed",
+    "State",
+    "ar",
+    "constant_velocity",
+    "level",
+    "seasonal",
+    "trend",
+]

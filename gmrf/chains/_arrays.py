@@ -1,0 +1,73 @@
+"""The groups of arrays that kernels work on.
+
+A stack has one entry a step, or a single one for all steps. An output with no rows is not wanted.
+"""
+
+from typing import NamedTuple
+
+from gmrf._types import Floats, Ints
+
+
+class Dynamics(NamedTuple):
+    """x[t+1] = F x[t] + offset + N(0, Q), as stacks."""
+
+    F: Floats
+    Q: Floats
+    offset: Floats
+    pattern: Ints  # (row, column) of F's non-zeros; empty where a dense product is faster
+
+
+class Rows(NamedTuple):
+    """y[n, i] = H[n, i] · x + N(0, R[n, i]), independently. H and R are stacks; NaN is missing."""
+
+    y: Floats
+    H: Floats
+    R: Floats
+
+
+class Belief(NamedTuple):
+    """The state given the rows so far: x = mean + loading δ + N(0, cov).
+
+    δ is the unknown part of the first state, and the rows say that Uδ = z + N(0, 1 / weight).
+    Keeping it apart from ``cov`` makes a flat start exact and a vague one harmless.
+    """
+
+    mean: Floats
+    cov: Floats
+    loading: Floats
+    U: Floats  # unit upper triangular
+    z: Floats
+    weight: Floats
+    counts: Ints  # how many entries of δ are determined, which come first, and how many there are
+
+
+class Trace(NamedTuple):
+    """What the forward pass leaves behind at each step, given δ."""
+
+    mean: Floats  # (T, k), filtered
+    cov: Floats  # (T, k, k), filtered
+    gain: Floats  # (T, p, k)
+    innovation: Floats  # (T, p), at δ = 0
+    precision: Floats  # (T, p), of the innovation; 0 where y is missing
+    loading: Floats  # (steps with δ, k, k)
+    exposure: Floats  # (steps with δ, p, k): the innovation falls by exposure · δ
+
+
+class Message(NamedTuple):
+    """Slope r − Sξ and curvature −N of the later rows' log-likelihood in the predicted mean.
+
+    ξ is δ, standardised under its posterior.
+    """
+
+    r: Floats
+    N: Floats
+    S: Floats
+
+
+class Scores(NamedTuple):
+    """Derivatives of the log-likelihood, and the sums from which more follow."""
+
+    Q: Floats  # a stack like Q
+    R: Floats  # a stack like R
+    pull: Floats  # (T − 1, k): by the offset of each transition
+    cross: Floats  # (T − 1, k, k): Cov(process noise, x[t]) = −Q cross[t]

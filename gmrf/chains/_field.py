@@ -1,0 +1,84 @@
+"""A chain over T steps as a field with a block-tridiagonal precision."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Sparse
+from gmrf.chains._arrays import Rows
+from gmrf.chains._model import Model, require_definite, standardized, window
+from gmrf.chains._paths import accumulate
+
+if TYPE_CHECKING:
+    from gmrf.field import GMRF
+
+_NO_PRECISION = (
+    "Without that the states have no joint precision matrix, and are no GMRF. "
+    "smooth, sample and loglik do not need one."
+)
+
+
+def prior(model: Model, steps: int, index: Any = None, *, null_space: bool = True) -> "GMRF":
+    """With Dx the noises x[t+1] − Fx[t] and W their precision: P = DᵀWD, J = DᵀW offsets."""
+    from gmrf.field import GMRF
+
+    k, flat = model.k, np.isinf(model.initial_var.diagonal())
+    require_memory(160 * steps * k * k, f"The precision of {steps:,} steps", "smooth needs less.")
+    W = np.zeros((steps, k, k))
+    if not flat.all():
+        proper = np.ix_(~flat, ~flat)
+        var = (model.initial_var + model.stationary_var)[proper]
+        names = [name for name, skip in zip(model.states, flat, strict=True) if not skip]
+        W[0][proper] = _inverse(var[None], "initial_var", names)[0]
+    offsets = np.empty((steps, k))
+    offsets[0], offsets[1:] = model.initial_mean, window(model.transition_offset, 0, steps - 1)
+    if steps > 1:
+        Q = window(model.transition_var, 0, steps - 1)
+        W[1:] = _inverse(Q, "transition_var", model.states)
+    F = _blocks(window(model.transition, 0, steps - 1), steps, below=1)
+    D = sp.eye_array(steps * k, format="csr") - F
+    weighted = D.T @ _blocks(W, steps)
+    P = weighted @ D
+    labels = None if index is None else [(t, state) for t in index for state in model.states]
+    paths = _flat_paths(model, steps) if null_space and flat.any() else None
+    return GMRF((P + P.T) / 2, weighted @ offsets.ravel(), labels=labels, null_space=paths)
+
+
+def posterior(model: Model, rows: Rows, index: Any = None) -> "GMRF":
+    steps = len(rows.y)
+    noise_var = np.broadcast_to(rows.R, rows.y.shape).ravel()
+    field = prior(model, steps, index, null_space=False)
+    return field.observe(rows.y.ravel(), _blocks(rows.H, steps), noise_var=noise_var)
+
+
+def _inverse(cov: Floats, name: str, states: Any) -> Floats:
+    require_definite(cov, name, states, strictly=True, advice=_NO_PRECISION)
+    std, corr = standardized(cov)
+    return np.linalg.inv(corr) / std[:, :, None] / std[:, None, :]
+
+
+def _blocks(stack: Floats, steps: int, below: int = 0) -> Sparse:
+    """The matrix with these blocks on its diagonal, or on the one below."""
+    _, m, n = stack.shape
+    data = np.broadcast_to(stack, (steps - below, m, n))
+    starts = np.maximum(np.arange(steps + 1) - below, 0)
+    parts = data.copy(), np.arange(steps - below), starts
+    matrix = sp.bsr_array(parts, shape=(steps * m, steps * n), blocksize=(m, n)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _flat_paths(model: Model, steps: int) -> Floats:
+    """The paths without noise from each flat state, which span the prior's null space."""
+    flat = np.isinf(model.initial_var.diagonal())
+    paths = np.zeros((steps, model.k, flat.sum()))
+    paths[0] = np.eye(model.k)[:, flat]
+    accumulate(model.transition, paths)
+    if not np.isfinite(paths).all():
+        raise NotPositiveDefiniteError(
+            f"From a flat start the states overflow within {steps:,} steps. Give initial_var."
+        )
+    return paths.reshape(steps * model.k, -1)

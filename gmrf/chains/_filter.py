@@ -1,0 +1,208 @@
+"""Drives the forward kernel, and decides when the first state's unknown part can be let go."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Ints
+from gmrf.chains._algebra import unrolling
+from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
+from gmrf.chains._forward import forward
+from gmrf.chains._model import Model, pattern_of, root, standardized, window
+from gmrf.chains._rows import rows_of
+from gmrf.linalg._threads import serial_blas
+
+NO_TRACE = Trace(*(np.empty((0,) * ndim) for ndim in (2, 3, 3, 2, 2, 3, 3)))
+
+_NO_GUARD = nullcontext()
+_BATCH = 2**15  # numbers of y held at once when nothing is traced
+_MOST_SHRINKAGE = 100.0  # by which later rows may cut δ's variance once it is merged
+_GROWTH = 100.0  # of the loading, between two reviews
+
+
+class Start(NamedTuple):
+    """What every pass starts from. It depends on ``initial_var``, and on where F is zero."""
+
+    loading: Floats
+    weight: Floats
+    proper: int  # entries of δ that are standard normal; the rest, up to total, are flat
+    total: int
+    ceiling: float
+    identity: Floats
+    pattern: Ints
+
+
+def start_of(model: Model) -> Start:
+    k, flat = model.k, np.isinf(model.initial_var.diagonal())
+    spread, identity = root(np.where(flat, 0.0, model.initial_var)), np.eye(k)
+    columns = np.hstack([spread[:, spread.any(axis=0)], identity[:, flat]])
+    total = columns.shape[1]
+    proper, loading, weight = total - int(flat.sum()), np.zeros((k, k)), np.ones(k)
+    loading[:, :total], weight[proper:total] = columns, 0.0
+    ceiling = _GROWTH * float(np.abs(loading).max())
+    return Start(loading, weight, proper, total, ceiling, identity, pattern_of(model.transition))
+
+
+def new_trace(model: Model, steps: int, *, moments: bool, gains: bool) -> Trace:
+    k, p = model.k, model.p
+    size = 8 * steps * (moments * k * (k + 1) + gains * p * (k + 2))
+    require_memory(size, f"Tracing {steps:,} steps", "loglik and online need no such memory.")
+    m, g = steps * moments, steps * gains
+    shapes = (m, k), (m, k, k), (g, p, k), (g, p), (g, p), (0, k, k), (0, p, k)
+    return Trace(*map(np.empty, shapes))
+
+
+def blas_guard(k: int) -> AbstractContextManager[Any]:
+    """Only large states reach BLAS, and holding it costs more than a short series."""
+    return serial_blas() if k > 90 else _NO_GUARD
+
+
+def stride(model: Model) -> int:
+    """Steps in one call of a kernel: few enough for Ctrl-C to be felt."""
+    _, p, k = model.observation.shape
+    return max(4, 2**29 // (k * k * (k + 4 * p) + 200 * p))
+
+
+class Filter:
+    """The belief after some rows, with their log-likelihood."""
+
+    def __init__(self, model: Model, start: Start) -> None:
+        k = model.k
+        self.model, self.dynamics = model, Dynamics(*model[:3], start.pattern)
+        self.belief = Belief(
+            model.initial_mean.copy(),
+            model.stationary_var.copy(),
+            start.loading.copy(),
+            start.identity.copy(),
+            np.zeros(k),
+            start.weight.copy(),
+            np.array([start.proper, start.total]),
+        )
+        self.steps = 0
+        self.merged_at = -1 if start.total else 0  # the first step without δ
+        self._deviance = (start.proper - start.total) * math.log(2 * math.pi)
+        # A review costs about as much as carrying δ for this many steps.
+        self._reviewed, self._next_review = 0, max(8, 128 if k <= 16 else 2048 // k)
+        self._ceiling = start.ceiling
+
+    def __copy__(self) -> "Filter":
+        other = object.__new__(Filter)
+        vars(other).update(vars(self), belief=Belief._make(map(np.ndarray.copy, self.belief)))
+        return other
+
+    @property
+    def determined(self) -> bool:
+        known, total = self.belief.counts.tolist()
+        return known == total
+
+    @property
+    def loglik(self) -> float:
+        if not self.determined:
+            return math.inf
+        return -(self._deviance + sum(map(math.log, self.belief.weight.tolist()))) / 2
+
+    def consume(self, y: np.ndarray) -> None:
+        """Take in a series, in constant memory."""
+        batch = max(1, _BATCH // self.model.p)
+        for first in range(0, len(y), batch):
+            self.advance(rows_of(self.model, y[first : first + batch], self.steps), NO_TRACE)
+
+    def moments(self, y: np.ndarray) -> tuple[Floats, Floats]:
+        """Take in a series, and return the filtered means and covariances."""
+        trace = new_trace(self.model, len(y), moments=True, gains=False)
+        self.advance(rows_of(self.model, y, self.steps), trace, marginal=True)
+        return trace.mean, trace.cov
+
+    def advance(self, rows: Rows, trace: Trace, *, marginal: bool = False) -> Trace:
+        """Take in rows. A trace with gains comes back with the loadings too."""
+        origin, n, total = self.steps, 0, len(rows.y)
+        unroll = unrolling(self.model.k)
+        with blas_guard(self.model.k):
+            while n < total:
+                if self.merged_at < 0 and self.steps >= self._next_review:
+                    self._review()
+                last = min(total, n + stride(self.model))
+                if self.merged_at < 0:
+                    last = min(last, self._next_review - origin)
+                    if len(trace.gain) and len(trace.loading) < last:
+                        trace = _with_room(trace, min(total, max(last, 2 * n)))
+                arrays = self.dynamics, rows, self.belief, trace
+                n, deviance = forward(unroll, *arrays, origin, n, last, self._ceiling, marginal)
+                self.steps, self._deviance = origin + n, self._deviance + deviance
+                if n < last:
+                    self._next_review = self.steps
+                if not math.isfinite(deviance):
+                    raise np.linalg.LinAlgError(
+                        f"The state's mean or variance overflows within {self.steps:,} steps. "
+                        "Check transition for growth that no observation holds back, or rescale y."
+                    )
+        if len(trace.loading) > self.merged_at >= 0:
+            kept = slice(self.merged_at)
+            trace = trace._replace(loading=trace.loading[kept], exposure=trace.exposure[kept])
+        return trace
+
+    def posterior_start(self) -> tuple[Floats, Floats]:
+        """δ's mean and a root of its covariance, given the rows before it was merged."""
+        inverse = dtrtri(self.belief.U, unitdiag=1)[0]
+        return inverse @ self.belief.z, inverse / np.sqrt(self.belief.weight)
+
+    def merged_loading(self) -> Floats:
+        """How the state predicted at ``merged_at`` depends on δ."""
+        F = window(self.model.transition, self.merged_at - 1, self.merged_at)[0]
+        return F @ self.belief.loading
+
+    def require_determined(self) -> None:
+        if self.determined:
+            return
+        first, last = self.belief.counts
+        loose = np.flatnonzero(self.belief.loading[:, first:last].any(axis=1))
+        if not len(loose):  # the transition forgot them before any row saw them
+            loose = np.flatnonzero(np.isinf(self.model.initial_var.diagonal()))
+        raise NotPositiveDefiniteError(
+            f"The start is flat, and y leaves {last - first} direction(s) of it undetermined, "
+            "among {variables}. Give initial_var, add observations, or drop a redundant state.",
+            [self.model.states[i] for i in loose],
+        )
+
+    def _review(self) -> None:
+        """Merge δ into the covariance if that loses no digits: later steps then cost half."""
+        belief, t = self.belief, self.steps
+        size = np.abs(belief.loading).max()
+        # Under an explosive transition without noise, it is keeping δ that loses digits.
+        exploding = size > self._ceiling and t < 2 * self._reviewed
+        self._reviewed, self._next_review = t, t + min(max(8, t // 2), 4096)
+        self._ceiling = _GROWTH * size if size else math.inf
+        if not self.determined:
+            return
+        mean, spread = self.posterior_start()
+        spread = belief.loading @ spread
+        F, Q = (window(stack, t - 1, t)[0] for stack in self.dynamics[:2])
+        if exploding or _dominates(_MOST_SHRINKAGE * (F @ belief.cov @ F.T + Q), F @ spread):
+            belief.mean[:] += belief.loading @ mean
+            belief.cov[:] += spread @ spread.T
+            belief.counts[:] = 0
+            self.merged_at = t
+        else:  # entries on their way to zero would slow every step once they are subnormal
+            belief.loading[np.abs(belief.loading) < 1e-100 * size] = 0.0
+
+
+def _dominates(cov: Floats, spread: Floats) -> bool:
+    """Whether cov − spread spreadᵀ is positive semi-definite, to rounding."""
+    std, corr = standardized(cov)
+    if (np.abs(spread) > std[:, None]).any():
+        return False
+    spread = spread / np.where(std > 0, std, 1.0)[:, None]
+    return not dpotrf(corr - spread @ spread.T + 1e-14 * len(cov) * np.eye(len(cov)))[1]
+
+
+def _with_room(trace: Trace, steps: int) -> Trace:
+    _, p, k = trace.gain.shape
+    require_memory(16 * steps * k * (k + p), f"Tracing the first state over {steps:,} steps")
+    loading, exposure = np.empty((steps, k, k)), np.zeros((steps, p, k))
+    loading[: len(trace.loading)], exposure[: len(trace.loading)] = trace.loading, trace.exposure
+    return trace._replace(loading=loading, exposure=exposure)

@@ -1,0 +1,158 @@
+"""The forward pass: the Kalman filter, one scalar observation at a time."""
+
+import math
+
+import numpy as np
+
+from gmrf.chains._algebra import (
+    ONE,
+    add,
+    add_outer,
+    apply,
+    at,
+    copy,
+    dot,
+    keep,
+    mirror,
+    room,
+    size_of,
+    square,
+)
+from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
+from gmrf.chains._carry import carry_vector, sandwich
+from gmrf.chains._start import absorb, carry_loading, determine, integrate, largest
+from gmrf.chains._update import update_cov
+from gmrf.linalg._block import Block, block, corner
+from gmrf.linalg._jit import helper, kernel
+
+_LOG_TWO_PI = math.log(2 * math.pi)
+_ROUNDING = 2e-15
+
+
+@kernel
+def forward(
+    unroll: tuple[int, ...],
+    dynamics: Dynamics,
+    rows: Rows,
+    belief: Belief,
+    trace: Trace,
+    origin: int,
+    first: int,
+    last: int,
+    ceiling: float,
+    marginal: bool,
+) -> tuple[int, float]:
+    """Take rows first…last−1 into the belief. Row n is step ``origin + n`` of the chain.
+
+    Stops early if the loading passes ``ceiling``. Returns the next row, and the change in
+    −2 log p(y) apart from δ's determinant. ``marginal`` traces moments with δ integrated out.
+    """
+    s = size_of(len(unroll), len(belief.mean))
+    k, p, pattern = s.k, rows.y.shape[1], dynamics.pattern
+    work, variances = np.zeros(7 * room(s) + (3 + p) * s.rows), np.zeros(p)
+    P, Q, A = square(s, work, 0), square(s, work, 1), square(s, work, 2)
+    X, Y, V = square(s, work, 3), square(s, work, 4), square(s, work, 5)
+    before, a = square(s, work, 6), square(s, work, 7)
+    g, e, gains = corner(a, 0, 1), corner(a, 0, 2), corner(a, 0, 3)
+    starting = belief.counts[1] > 0
+    copy(s, k, block(dynamics.Q, 0, k), Q)
+    copy(s, ONE, block(belief.mean, 0, k), a)
+    copy(s, k, block(belief.cov, 0, k), P)
+    if starting:
+        copy(s, k, block(belief.loading, 0, k), A)
+
+    constant = max(len(dynamics.F), len(dynamics.Q), len(rows.H), len(rows.R)) == 1
+    steady = False  # P has stopped changing, so complete rows can reuse the last gains
+    deviance, determinant, seen = 0.0, 1.0, 0
+    for n in range(first, last):
+        complete = True
+        for i in range(p):
+            complete &= not math.isnan(rows.y[n, i])
+        steady &= complete
+        watching = n % 16 == 15 and constant and complete and not steady and not starting
+        if watching:
+            copy(s, k, P, before)
+
+        if origin + n > 0:
+            t = origin + n - 1
+            Ft, offset = at(dynamics.F, t, k * k, k), at(dynamics.offset, t, k, k)
+            carry_vector(s, Ft, pattern, a, g)
+            copy(s, ONE, offset, g)
+            add(s, s.rows, 1.0, g, a)
+            if not steady:
+                sandwich(s, Ft, pattern, P, X, Y)
+                if len(dynamics.Q) > 1:
+                    copy(s, k, block(dynamics.Q, t * k * k, k), Q)
+                add(s, s.rows * k, 1.0, Q, P)
+                mirror(s, P)
+            if starting:
+                carry_loading(s, Ft, pattern, belief.counts, A, X, g)
+
+        Ht, R = at(rows.H, n, p * k, k), at(rows.R, n, p, p)
+        if not steady:
+            update_cov(s, p, block(rows.y, n * p, p), Ht, R, P, gains, variances, X)
+        for i in range(p):
+            if math.isnan(rows.y[n, i]):
+                if len(trace.gain):
+                    trace.innovation[n, i] = trace.precision[n, i] = 0.0
+                continue
+            h, K, f = corner(Ht, 0, i), corner(gains, 0, i), variances[i]
+            v, w = rows.y[n, i] - dot(s, h, a), 1 / f
+            add(s, s.rows, v, K, a)
+            if len(trace.gain):
+                trace.innovation[n, i], trace.precision[n, i] = v, w
+                copy(s, ONE, K, block(trace.gain, (n * p + i) * k, k))
+            if starting:
+                apply(s, A, h, e)
+                if belief.counts[0] < belief.counts[1]:
+                    determine(k, h, belief.counts, A, e, trace, n)
+                add_outer(s, -1.0, e, K, A)
+                if len(trace.loading):
+                    copy(s, ONE, e, block(trace.exposure, (n * p + i) * k, k))
+                deviance += absorb(s, belief, e, v, w)
+            else:
+                deviance += w * v * v
+            seen += 1
+            if 1e-100 < determinant < 1e100 and 1e-100 < f < 1e100:
+                determinant *= f  # a logarithm would cost more than the rest of a small step
+            else:
+                deviance, determinant = deviance + math.log(determinant) + math.log(f), 1.0
+
+        if watching:
+            steady = n > first and _unchanged(k, before, P)
+        if len(trace.mean):
+            copy(s, ONE, a, g)
+            copy(s, k, P, V)
+            if starting and marginal:
+                integrate(s, belief, A, X, g, V)
+            else:
+                mirror(s, V)
+            copy(s, ONE, g, block(trace.mean, n * k, k))
+            copy(s, k, V, block(trace.cov, n * k * k, k))
+        if starting:
+            if len(trace.loading):
+                copy(s, k, A, block(trace.loading, n * k * k, k))
+            if n % 4 == 3 and largest(s, A) > ceiling:
+                last = n + 1
+                break
+
+    copy(s, ONE, a, block(belief.mean, 0, k))
+    mirror(s, P)
+    copy(s, k, P, block(belief.cov, 0, k))
+    for j in range(k):
+        deviance += 0.0 * (a[j, 0] + P[j, j])  # NaN after an overflow
+    if starting:
+        copy(s, k, A, block(belief.loading, 0, k))
+    keep(work)
+    keep(variances)
+    return last, deviance + math.log(determinant) + seen * _LOG_TWO_PI
+
+
+@helper
+def _unchanged(k: int, before: Block, P: Block) -> bool:
+    for j in range(k):
+        scale = _ROUNDING * math.sqrt(abs(P[j, j]))
+        for i in range(j, k):
+            if not abs(P[i, j] - before[i, j]) <= scale * math.sqrt(abs(P[i, i])):
+                return False
+    return True

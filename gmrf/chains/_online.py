@@ -1,0 +1,51 @@
+"""Filter one row at a time."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_floats
+from gmrf.chains._filter import Filter
+from gmrf.chains._results import State
+
+
+class OnlineFilter:
+    """A filter in constant memory, made by `MarkovChain.online`. It equals the batch filter.
+
+    >>> from gmrf import chains
+    >>> online = chains.level(var=1, noise_var=1).online()
+    >>> [online.step(y).mean.item() for y in (3.0, np.nan, 7.0)]
+    [3.0, 3.0, 6.0]
+    """
+
+    def __init__(self, run: Filter) -> None:
+        self._run = run
+
+    @property
+    def steps(self) -> int:
+        """How many rows it has taken."""
+        return self._run.steps
+
+    @property
+    def loglik(self) -> float:
+        """Of the rows so far; ``inf`` while they leave a flat start undetermined."""
+        return self._run.loglik
+
+    def step(self, y: ArrayLike) -> State:
+        """Take the next row, of shape (p,) with NaN for missing, and return the filtered state.
+
+        A row that is refused leaves the filter as it was.
+        """
+        model, row = self._run.model, as_floats(y, "y", missing=True)
+        if row.shape != (model.p,) and (row.ndim or (model.p > 1 and not np.isnan(row))):
+            raise ValueError(f"y must have shape ({model.p},), but has shape {row.shape}.")
+        model.require_steps(self.steps + 1)
+        run = copy.copy(self._run)
+        mean, cov = run.moments(np.full((1, model.p), row))
+        self._run = run
+        return State(mean[0], cov[0])
+
+    def predict(self) -> State:
+        """The state at the next row, before that row is seen. The filter does not move."""
+        return OnlineFilter(self._run).step(np.nan)

@@ -1,0 +1,143 @@
+"""The forward pass's work on δ, the unknown part of the first state.
+
+This is the augmented filter of de Jong (1991), with the least-squares problem for δ solved by
+Gentleman's rotations. ``A`` is the transposed loading: A[j, i] = ∂xᵢ/∂δⱼ.
+"""
+
+import math
+
+from gmrf._types import Ints
+from gmrf.chains._algebra import (
+    Size,
+    add,
+    add_outer,
+    copy,
+    inlined,
+    mirror,
+    transpose,
+)
+from gmrf.chains._arrays import Belief, Trace
+from gmrf.chains._carry import carry
+from gmrf.linalg._block import Block, block, corner
+from gmrf.linalg._jit import helper
+
+# A sum this small beside its terms is zero but for rounding. No choice of units changes that.
+_CANCELLED = 1e-11
+
+
+@inlined
+def carry_loading(
+    s: Size, Ft: Block, pattern: Ints, counts: Ints, A: Block, X: Block, spare: Block
+) -> None:
+    """A ← AFᵀ."""
+    carry(s, Ft, pattern, A, X)
+    if counts[0] < counts[1]:
+        _clear_rounding(s, Ft, counts, A, X, spare)
+    copy(s, s.k, X, A)
+
+
+@helper
+def _clear_rounding(s: Size, Ft: Block, counts: Ints, A: Block, X: Block, terms: Block) -> None:
+    """Rounding in X = AFᵀ must not make a flat direction touch a state that it does not."""
+    first, last = counts[0], counts[1]
+    for i in range(s.k):
+        for j in range(first, last):
+            terms[j, 0] = 0.0
+        for l in range(s.k):
+            if Ft[l, i] != 0:
+                for j in range(first, last):
+                    terms[j, 0] += abs(Ft[l, i] * A[j, l])
+        for j in range(first, last):
+            if abs(X[j, i]) <= _CANCELLED * terms[j, 0]:
+                X[j, i] = 0.0
+
+
+@helper
+def determine(k: int, h: Block, counts: Ints, A: Block, e: Block, trace: Trace, n: int) -> None:
+    """Change the basis of δ's flat entries so that the exposure e = Ah has at most one of them.
+
+    The change has determinant ±1, and applies to the n earlier steps of the trace as well.
+    """
+    first, last = counts[0], counts[1]
+    pivot = first
+    for j in range(first, last):
+        terms = 0.0
+        for i in range(k):
+            terms += abs(A[j, i] * h[i, 0])
+        if abs(e[j, 0]) <= _CANCELLED * terms:
+            e[j, 0] = 0.0
+        if abs(e[j, 0]) > abs(e[pivot, 0]):
+            pivot = j
+    seen = e[pivot, 0]
+    if seen == 0:
+        return
+    e[pivot, 0] = e[first, 0]
+    for j in range(first + 1, last):
+        e[j, 0] /= seen
+    _eliminate(k, first, pivot, last, e, A)
+    _eliminate(
+        k * n if len(trace.loading) else 0, first, pivot, last, e, block(trace.loading, 0, k)
+    )
+    for j in range(first, last):
+        e[j, 0] = seen if j == first else 0.0
+    counts[0] += 1
+
+
+@helper
+def _eliminate(columns: int, first: int, pivot: int, last: int, ratio: Block, A: Block) -> None:
+    """Move row ``pivot`` to ``first``, and take its multiples from the rows below."""
+    for i in range(columns):
+        lead = A[pivot, i]
+        A[pivot, i] = A[first, i]
+        A[first, i] = lead
+        if lead != 0:
+            for j in range(first + 1, last):
+                rest = A[j, i] - ratio[j, 0] * lead
+                A[j, i] = 0.0 if abs(rest) <= _CANCELLED * abs(A[j, i]) else rest
+
+
+@inlined
+def absorb(s: Size, belief: Belief, e: Block, v: float, w: float) -> float:
+    """Add the row v = e·δ + N(0, 1/w), spoiling e. Returns the rise in the sum of squares."""
+    known, Ut = min(belief.counts[0], s.k), block(belief.U, 0, s.k)
+    for j in range(known):
+        x = e[j, 0]
+        weight = belief.weight[j] + w * x * x
+        if x == 0 or weight == 0:
+            continue
+        inverse = 1 / weight
+        stay, take = belief.weight[j] * inverse, w * x * inverse
+        belief.weight[j], w = weight, w * stay
+        for l in range(j + 1, known):
+            e[l, 0], Ut[l, j] = e[l, 0] - x * Ut[l, j], stay * Ut[l, j] + take * e[l, 0]
+        v, belief.z[j] = v - x * belief.z[j], stay * belief.z[j] + take * v
+    return w * v * v
+
+
+@helper
+def integrate(s: Size, belief: Belief, A: Block, B: Block, a: Block, P: Block) -> None:
+    """Turn the moments a and P given δ into marginal ones. B is spare."""
+    k, known = s.k, belief.counts[0]
+    transpose(s, A, B)
+    for j in range(known):  # B ← loading U⁻¹, a column at a time
+        column = corner(B, 0, j)
+        for l in range(j + 1, known):
+            add(s, s.rows, -belief.U[j, l], column, corner(B, 0, l))
+        add(s, s.rows, belief.z[j], column, a)
+        add_outer(s, 1 / belief.weight[j], column, column, P)
+    mirror(s, P)
+    for i in range(k):
+        for flat in range(known, belief.counts[1]):
+            if A[flat, i] != 0:
+                for j in range(k):
+                    P[i, j] = P[j, i] = math.nan
+                a[i, 0], P[i, i] = math.nan, math.inf
+                break
+
+
+@helper
+def largest(s: Size, A: Block) -> float:
+    top = 0.0
+    for n in range(s.rows * s.k):
+        top = max(top, abs(A[n, 0]))
+    return top

@@ -1,0 +1,139 @@
+"""The kinds of thing that a fit can move, each on a scale where a step of one is large.
+
+Each writes its coordinates θ into a dict of the model's arrays, replacing and never changing them,
+and turns the gradient in those arrays into one in θ. θ = 0 is the chain as it was given.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from gmrf._types import Bools, Floats
+from gmrf.chains._model import require_definite, standardized
+from gmrf.chains._parameters import Parameter, autoregression, partial_correlations
+
+Arrays: TypeAlias = dict[str, Floats]
+
+_STEP = 1e-30  # an imaginary step gives a derivative without a difference, so exact to rounding
+_NEARLY_ONE = 9.0  # tanh of it is 1 − 3e-8
+
+
+class Unknown(Protocol):
+    names: list[str]
+    fields: tuple[str, ...]  # of the gradient that it reads
+    guess: Floats  # from the data
+    lower: Floats
+    upper: Floats
+
+    def write(self, theta: Floats, arrays: Arrays) -> None: ...
+
+    def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats: ...
+
+
+class Variances:
+    """Each θ multiplies the variances of its members by exp(θ), and keeps their correlations."""
+
+    def __init__(
+        self, names: list[str], fields: tuple[str, ...], members: Floats, guess: Floats, span: float
+    ) -> None:
+        self.names, self.fields, self.members = names, fields, members
+        self.guess, self.lower, self.upper = guess, guess - span, guess + 30
+
+    def write(self, theta: Floats, arrays: Arrays) -> None:
+        scale = np.exp(theta @ self.members / 2)
+        for field in self.fields:
+            arrays[field] = arrays[field] * (scale[:, None] * scale)
+
+    def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats:
+        k = self.members.shape[1]
+        terms = [(slopes[f] * arrays[f][: len(slopes[f])]).reshape(-1, k) for f in self.fields]
+        return self.members @ sum(term.sum(axis=0) for term in terms)
+
+
+class Coefficients:
+    """An autoregression's partial correlations, through tanh, so that it stays stationary."""
+
+    fields: tuple[str, ...] = ("transition", "transition_var", "stationary_var")
+
+    def __init__(self, parameter: Parameter) -> None:
+        self.first, self.states = parameter.first, slice(parameter.first, parameter.last)
+        partial = partial_correlations(np.atleast_1d(parameter.value).tolist())
+        assert partial is not None
+        self.origin, self.names = np.arctanh(partial), [parameter.name] * len(partial)
+        self.lower, self.upper = -_NEARLY_ONE - self.origin, _NEARLY_ONE - self.origin
+        self.guess = np.zeros(len(partial))
+        # Without memory it would be one more white noise, and the fit would start on a ridge.
+        self.guess[0] = 0.0 if partial.any() else 0.5
+
+    def coef(self, theta: Floats) -> Floats:
+        return autoregression(np.tanh(self.origin + theta))[0]
+
+    def write(self, theta: Floats, arrays: Arrays) -> None:
+        steps = 1j * _STEP * np.eye(len(theta))
+        self._moved = coef, var, cov = autoregression(np.tanh(self.origin + theta + steps))
+        F, Q, P = (arrays[field].copy() for field in self.fields)
+        i, states = self.first, self.states
+        F[:, i, states], Q[:, i, i] = coef[0].real, P[i, i] * var[0].real
+        P[states, states] = P[i, i] * cov[0].real
+        arrays.update(zip(self.fields, (F, Q, P), strict=True))
+
+    def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats:
+        (coef, var, cov), i, states = self._moved, self.first, self.states
+        F, Q, P = (slopes[field] for field in self.fields)
+        spread = var * Q[:, i, i].sum() + (cov * P[states, states]).sum(axis=(1, 2))
+        return (coef @ F[i, states] + arrays["stationary_var"][i, i] * spread).imag / _STEP
+
+
+class Entries:
+    """Entries of a matrix or an offset, each moved by θ times its unit at all steps."""
+
+    def __init__(self, field: str, mask: Bools, unit: Floats, guess: Floats) -> None:
+        self.fields: tuple[str, ...] = (field,)
+        self.mask, self.unit = mask, np.broadcast_to(unit, mask.shape)[mask]
+        self.names = [f"{field}{where}" for where in np.argwhere(mask).tolist()]
+        self.guess = np.broadcast_to(guess, mask.shape)[mask] / self.unit
+        self.lower, self.upper = np.full((2, len(self.names)), [[-np.inf], [np.inf]])
+
+    def write(self, theta: Floats, arrays: Arrays) -> None:
+        arrays[self.fields[0]] = moved = arrays[self.fields[0]].copy()
+        moved[..., self.mask] += theta * self.unit
+
+    def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats:
+        return slopes[self.fields[0]][self.mask] * self.unit
+
+
+class Correlations:
+    """Correlations within a covariance, through tanh, and the same at all steps."""
+
+    def __init__(self, name: str, field: str, stack: Floats, mask: Bools) -> None:
+        self.fields: tuple[str, ...] = (field, name)
+        std, corr = standardized(stack)
+        noisy = std.max(axis=0) > 0
+        self.i, self.j = np.nonzero(np.triu(mask | mask.T, 1) & noisy & noisy[:, None])
+        self.names = [f"{name}[{i}, {j}]" for i, j in zip(self.i, self.j, strict=True)]
+        self.origin = np.arctanh(np.clip(corr[0, self.i, self.j], -0.999, 0.999))
+        self.lower, self.upper = -_NEARLY_ONE - self.origin, _NEARLY_ONE - self.origin
+        self.guess = np.zeros(len(self.i))
+
+    def _scales(self, stack: Floats) -> Floats:
+        return np.sqrt(stack[:, self.i, self.i]) * np.sqrt(stack[:, self.j, self.j])
+
+    def write(self, theta: Floats, arrays: Arrays) -> None:
+        field, i, j = self.fields[0], self.i, self.j
+        arrays[field] = cov = arrays[field].copy()
+        cov[:, i, j] = cov[:, j, i] = np.tanh(self.origin + theta) * self._scales(cov)
+        require_definite(cov, field, range(cov.shape[1]), strictly=field == "noise_var")
+
+    def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats:
+        slope = slopes[self.fields[0]][:, self.i, self.j]
+        total = (slope * self._scales(arrays[self.fields[0]])[: len(slope)]).sum(axis=0)
+        return 2 * total / np.cosh(self.origin + theta) ** 2
+
+
+def membership(parameters: Sequence[Parameter], k: int) -> Floats:
+    """1 where a parameter, by row, has a state, by column."""
+    members = np.zeros((len(parameters), k))
+    for row, parameter in zip(members, parameters, strict=True):
+        row[parameter.first : parameter.last] = 1.0
+    return members

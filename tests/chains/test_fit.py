@@ -1,0 +1,123 @@
+"""Maximum likelihood: exact gradients, and maxima at least as high as others find."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gmrf import MarkovChain, chains
+from gmrf.chains._fit import Likelihood
+from gmrf.chains._free import unknowns
+from gmrf.optimize import maximize
+from tests.chains.dense import gappy_series, random_chain
+
+EVERYTHING = [
+    *("transition", "transition_var", "transition_corr", "transition_offset", "initial_mean"),
+    *("observation", "noise_var", "noise_corr", "observation_offset"),
+]
+
+
+def assert_exact_gradient(chain, y, free):
+    model = chain._model
+    likelihood = Likelihood(model, chain._start, y, unknowns(model, chain._parameters, y, free))
+    theta = np.random.default_rng(0).normal(0, 0.01, len(likelihood.joined("names")))
+    value, gradient = likelihood(theta)
+    steps = 1e-5 * np.eye(len(theta))
+    slopes = [(likelihood.value(theta + h) - likelihood.value(theta - h)) / 2e-5 for h in steps]
+    assert_allclose(value, likelihood.value(theta), rtol=1e-12)
+    assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("free", [None, EVERYTHING])
+@pytest.mark.parametrize("steps", [30, 1200])
+@pytest.mark.parametrize(
+    "options",
+    [{"start": "flat"}, {"correlated": True}, {"start": "mixed", "varying": True}],
+    ids=str,
+)
+def test_gradients_equal_differences(options, steps, free):
+    rng = np.random.default_rng(1)
+    chain = random_chain(rng, 2, 2, steps + 2, **options)
+    assert_exact_gradient(chain, gappy_series(rng, chain, steps), free)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        chains.trend(0.1, 0.01) + chains.seasonal(12, 0.1) + chains.ar([0.5, -0.3, 0.1]),
+        chains.level() + chains.seasonal(7.5, harmonics=2),
+        chains.constant_velocity(np.linspace(0, 2, 199), dims=2),
+    ],
+)
+def test_gradients_of_ready_made_chains(chain):
+    assert_exact_gradient(chain, gappy_series(np.random.default_rng(0), chain, 200), None)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(4))
+def test_statsmodels_finds_no_higher_maximum(seed):
+    sm = pytest.importorskip("statsmodels.api")
+    rng = np.random.default_rng(seed)
+    var = np.exp(rng.normal([-2, -6, -3], 2))
+    y = (chains.trend(*var[:2]) + chains.seasonal(4, var[2])).simulate(150, rng).observations
+    fitted = (chains.trend() + chains.seasonal(4)).fit(y)
+    peer = sm.tsa.UnobservedComponents(y, "lltrend", seasonal=4, use_exact_diffuse=True)
+    noise, level, slope, season = peer.fit(disp=False).params
+    theirs = chains.trend(level, slope, noise_var=noise) + chains.seasonal(4, season)
+    assert fitted.converged
+    assert fitted.loglik(y) >= theirs.loglik(y) - 1e-7
+    assert_allclose(fitted.fit_report.loglik, fitted.loglik(y), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-12, 0), (1e12, 0), (1, 1e8)])
+def test_the_fit_follows_the_units_of_the_data(unit, origin):
+    y = chains.trend(0.5, 0.01).simulate(300, rng=0).observations
+    plain, scaled = chains.trend().fit(y), chains.trend().fit(unit * y + origin)
+    for name, value in plain.parameters.items():
+        assert_allclose(scaled.parameters[name], unit**2 * value, rtol=1e-4)
+
+
+def test_parameters_are_recovered_and_rebuild_the_chain():
+    y = chains.ar([1.2, -0.5], var=4, noise_var=0.5).simulate(20_000, rng=0).observations
+    fitted = chains.ar(2).fit(y)
+    coef, var, noise = fitted.parameters.values()
+    assert_allclose([*coef, var, noise], [1.2, -0.5, 4, 0.5], rtol=0.08)
+    assert_allclose(chains.ar(coef, var, noise_var=noise).loglik(y), fitted.loglik(y), rtol=1e-12)
+
+
+def test_only_what_is_free_moves():
+    truth = MarkovChain([[0.8, 0], [0.3, 0.5]], [1, 0], np.eye(2), [0.3, 0.6], None, np.eye(2))
+    y = truth.simulate(5000, rng=0).observations
+    chain = MarkovChain(0.1 * np.eye(2), [2, 0], np.eye(2), [0.3, 1], None, np.eye(2))
+    fitted = chain.fit(y, {"transition": np.tri(2), "transition_var": True, "noise1.var": True})
+    assert_allclose(fitted.transition, truth.transition, rtol=0.1)
+    assert_allclose(fitted.transition_var, truth.transition_var, rtol=0.1)
+    assert_allclose(fitted.noise_var, truth.noise_var, rtol=0.1)
+    assert fitted.noise_var[0, 0] == 0.3
+    assert_array_equal(chain.transition, 0.1 * np.eye(2))
+    assert chain.converged is None
+    assert chain.fit(y, []).parameters == chain.parameters
+
+
+def test_independent_rows_give_the_sample_mean_and_covariance():
+    y = np.random.default_rng(0).multivariate_normal([1e3, -5], [[4, 1.5], [1.5, 1]], 200)
+    chain = MarkovChain(0, 0, [[0], [0]], np.eye(2), initial_var=0)
+    fitted = chain.fit(y, ["noise_var", "noise_corr", "observation_offset"])
+    assert_allclose(fitted.observation_offset, y.mean(axis=0), rtol=1e-6)
+    assert_allclose(fitted.noise_var, np.cov(y.T, ddof=0), rtol=1e-5)
+
+
+def test_a_variance_that_vanishes_is_reported():
+    y = np.tile([1.0, -1.0], 50)
+    fitted = chains.level().fit(y)
+    assert fitted.fit_report.at_bound == ("level.var",)
+    assert_allclose(fitted.noise_var, y.var(ddof=1), rtol=1e-5)
+    assert chains.level().fit(np.full(20, 3.0)).fit_report.at_bound == ("level.var", "noise.var")
+
+
+def test_a_fit_that_stops_early_says_so(monkeypatch):
+    def hurried(*problem, max_evaluations):
+        return maximize(*problem, max_evaluations=2)
+
+    monkeypatch.setattr("gmrf.chains._fit.maximize", hurried)
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        assert chains.level().fit([1.0, 3, 2, 6, 5, 9]).converged is False

@@ -1,0 +1,190 @@
+"""Inputs on which Kalman filters are known to lose digits."""
+
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gmrf import MarkovChain, NotPositiveDefiniteError, chains
+from tests.chains.dense import gappy_series, joint
+
+
+def precise(chain, y):
+    """Smoothed means and variances of one series in 200 digits, with 1e60 standing for flat."""
+    exact = np.vectorize(Decimal, otypes=[object])
+    with localcontext(prec=200):
+        F, Q, h = exact(chain.transition), exact(chain.transition_var), exact(chain.observation[0])
+        a, P = exact(chain.initial_mean), exact(np.minimum(chain.initial_var, 1e60))
+        steps = []
+        for value in y:
+            w = 0 if np.isnan(value) else 1 / (h @ P @ h + Decimal(chain.noise_var.item()))
+            v, K = Decimal(np.nan_to_num(value)) - h @ a, P @ h * w
+            L = F - np.outer(F @ K, h)
+            steps.append((a, P, v, w, L))
+            a, P = F @ (a + K * v), F @ P @ L.T + Q
+        r, N, means, variances = 0 * a, 0 * P, [], []
+        for a, P, v, w, L in reversed(steps):
+            r, N = h * v * w + L.T @ r, np.outer(h, h) * w + L.T @ N @ L
+            means.append(a + P @ r)
+            variances.append((P - P @ N @ P).diagonal())
+    return np.array(means[::-1], float), np.array(variances[::-1], float)
+
+
+def assert_precise(chain, y, rtol=1e-8):
+    mean, var = precise(chain, y)
+    s = chain.smooth(y)
+    assert_allclose(s.var, var, rtol=rtol)
+    assert (np.abs(s.mean - mean) <= rtol * np.sqrt(var) + 1e-13 * np.nanmax(np.abs(y))).all()
+
+
+@pytest.fixture
+def y():
+    rng, t = np.random.default_rng(0), np.arange(300)
+    y = 0.05 * t + np.sin(t * np.pi / 2) + rng.normal(size=300)
+    y[[0, 2, 3, 7, 50, 299]] = np.nan
+    return y
+
+
+@pytest.mark.parametrize("var", [0, 1e-14, 1e-6, 1])
+def test_trend_plus_season_from_a_flat_start(y, var):
+    assert_precise(chains.trend(var, var) + chains.seasonal(4, var), y)
+
+
+def test_a_sparse_transition_with_some_states_free_of_noise(y):
+    chain = chains.trend(0, 1e-3) + chains.seasonal(12, 0) + chains.ar([0.5, 0.2])
+    exact, s = joint(chain, y[:70]), chain.smooth(y[:70])
+    assert_allclose(s.mean, exact.mean, atol=1e-9)
+    assert_allclose(s.cov, exact.blocks(), atol=1e-9)
+    assert_allclose(s.lag_cov, exact.blocks(lag=1), atol=1e-9)
+    assert_allclose(s.loglik, exact.loglik, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda noise: chains.level(noise_var=noise),
+        lambda noise: chains.trend(noise_var=noise) + chains.seasonal(4),
+        lambda noise: chains.ar([0.5, 0.3], noise_var=noise),
+    ],
+)
+@pytest.mark.parametrize("noise", [1e-8, 1e-14, 1e-20])
+def test_nearly_exact_observations(y, make, noise):
+    assert_precise(make(noise), y)
+
+
+@pytest.mark.parametrize("initial_var", [1e6, 1e12, 1e30])
+def test_a_vague_start_loses_nothing(y, initial_var):
+    assert_precise(chains.trend(1e-2, 1e-4, initial_var=[initial_var] * 2), y)
+
+
+def test_slow_harmonics_that_the_first_rows_barely_tell_apart(y):
+    assert_precise(chains.trend(0, 1e-8) + chains.seasonal(365.25, 1e-6, harmonics=2), y, rtol=1e-7)
+
+
+def test_long_gaps(y):
+    gap = np.full(300, np.nan)
+    assert_precise(chains.trend(0.1, 0.01), np.concatenate([gap, y, gap, y, gap]), rtol=1e-6)
+
+
+def test_data_far_from_the_origin(y):
+    chain, y = chains.trend(0.1, 0.01) + chains.seasonal(4), np.round(y * 1024) / 1024
+    near, far = chain.smooth(y), chain.smooth(y + 1e9)
+    assert_allclose(far.mean - [1e9, 0, 0, 0, 0], near.mean, atol=2e-6)
+    assert_allclose(far.loglik, near.loglik, atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e40])
+def test_units_change_nothing(y, unit):
+    chain = chains.trend(0.1, 0.01) + chains.seasonal(4)
+    D = unit * np.array([1, 1e-9, 1e9, 1, 1e5])
+    F, Q = chain.transition * D[:, None] / D, chain.transition_var * np.outer(D, D)
+    other = MarkovChain(F, Q, unit * chain.observation / D, unit**2)
+    for method in ("smooth", "filter"):
+        plain, scaled = getattr(chain, method)(y), getattr(other, method)(unit * y)
+        assert_allclose(scaled.mean / D, plain.mean, atol=1e-9)
+        assert_allclose(scaled.var / D**2, plain.var, rtol=1e-9)
+
+
+def test_a_long_line_without_noise_is_least_squares():
+    n = 300_000
+    t = np.arange(n)
+    y = 5 + 0.01 * t + np.random.default_rng(0).normal(size=n)
+    s = chains.trend(0, 0).smooth(y)
+    assert_allclose(s.mean[:, 0], np.polyval(np.polyfit(t, y, 1), t), atol=1e-7)
+    assert_allclose(s.var[:, 1], 12 / (n * (n**2 - 1.0)), rtol=1e-8)
+
+
+@pytest.mark.parametrize("var", [0, 1])
+def test_an_explosive_transition(y, var):
+    chain = MarkovChain([[1.3, 0.1], [0, 1]], [var, var], [1, 1], 1)
+    mean, variance = precise(chain, y)
+    s = chain.smooth(y)
+    assert_allclose(s.mean, mean, atol=1e-7)
+    assert_allclose(s.var, variance, atol=1e-8)
+    assert np.isfinite(chain.loglik(np.tile(y, 20)))
+    with pytest.raises(ValueError, match="overflows"):
+        chain.forecast(y, 5000)
+
+
+def test_a_singular_transition(y):
+    theta = np.array([1, 0.6])  # a moving average
+    chain = MarkovChain([[0, 1], [0, 0]], np.outer(theta, theta), [1, 0], 0.1)
+    assert_precise(chain, y[4:])
+    with pytest.raises(NotPositiveDefiniteError, match="undetermined"):
+        chain.smooth(y)  # nothing ever sees the first state
+
+
+def test_the_filter_marks_states_that_are_not_yet_determined():
+    f = chains.trend().filter([np.nan, 2.0, np.nan, 6.0])
+    nan, inf = np.nan, np.inf
+    assert_allclose(f.mean, [[nan, nan], [2, nan], [nan, nan], [6, 2]])
+    assert_allclose(f.var[:3], [[inf, inf], [1, inf], [inf, inf]])
+
+
+def test_states_that_are_never_determined_are_named(y):
+    chain, y = chains.trend() + chains.seasonal(7) + chains.level(), np.tile(y, 10)
+    for method in (chain.smooth, chain.loglik, chain.sample, chain.fit):
+        with pytest.raises(NotPositiveDefiniteError) as caught:
+            method(y)
+        assert caught.value.variables == ["level", "level_2"]
+    f, merged = chain.filter(y), (chains.trend(level_var=2) + chains.seasonal(7)).filter(y)
+    assert np.isinf(f.var[:, [0, -1]]).all()
+    assert f.loglik == np.inf
+    assert_allclose(f.mean[20:, 1:-1], merged.mean[20:, 1:], atol=1e-8)
+
+
+def test_a_state_that_is_first_seen_late(y):
+    H = np.ones((300, 1, 2))
+    H[:200, 0, 1] = 0  # an intervention
+    chain = MarkovChain(np.eye(2), [0.1, 0], H, 1)
+    exact, s = joint(chain, y), chain.smooth(y)
+    assert_allclose(s.mean, exact.mean, atol=1e-9)
+    assert_allclose(s.cov, exact.blocks(), atol=1e-9)
+    assert np.isinf(chain.filter(y).var[1:]).sum(axis=0).tolist() == [0, 199]
+
+
+def test_the_observed_half_of_a_row_is_used():
+    chain = MarkovChain(1, 1, [[1], [1]], [[2, 1], [1, 3]])
+    s = chain.smooth([[1.2, np.nan]])
+    assert_allclose([s.mean.item(), s.var.item()], [1.2, 2])
+
+
+def test_no_observations_leave_the_prior():
+    s = chains.ar(0.5, var=3).smooth([np.nan] * 4)
+    assert_allclose(s.var, 3)
+    assert_allclose(s.lag_cov, 1.5)
+    assert s.loglik == 0
+
+
+def test_many_series_of_which_some_are_nearly_exact():
+    rng = np.random.default_rng(0)
+    k, p = 34, 19
+    F = np.eye(k, k=3)  # sparse, with empty rows and columns
+    noise = np.where(rng.random(p) < 0.3, 1e-9, 1.0)
+    chain = MarkovChain(F, np.ones(k), rng.normal(size=(p, k)), noise, None, np.ones(k))
+    y = gappy_series(rng, chain, 8)
+    exact, s = joint(chain, y), chain.smooth(y)
+    assert_allclose(s.mean, exact.mean, atol=1e-9)
+    assert_allclose(s.cov, exact.blocks(), atol=1e-9)
+    assert_allclose(s.lag_cov, exact.blocks(lag=1), atol=1e-9)

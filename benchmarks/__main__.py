@@ -10,6 +10,7 @@ NAMES = [
     "engine",
     "process",
     "priors",
+    "chains",
 ]
 
 for name in sys.argv[1:] or NAMES:

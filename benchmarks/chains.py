@@ -1,0 +1,89 @@
+"""Markov chains beside statsmodels, on the same models and data."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from statsmodels.tsa.statespace import kalman_smoother
+from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+from benchmarks._harness import agree, best_time, target
+from gmrf import MarkovChain, chains
+
+# States, observed series, steps, and the target.
+DENSE = [
+    (1, 1, 10**6, 25),
+    (2, 1, 200_000, 6),
+    (4, 2, 200_000, 6),
+    (16, 4, 20_000, 3),
+    (64, 1, 2000, 2.5),
+    (64, 16, 2000, 2.5),
+]
+# The true chain, the one to fit, statsmodels' name for it, and the length of the long series.
+STRUCTURAL = {
+    "level": (chains.level(0.1), chains.level(), {"level": "llevel"}, 10_000),
+    "trend": (chains.trend(0.1, 0.01), chains.trend(), {"level": "lltrend"}, 5000),
+    "trend + seasonal(12)": (
+        chains.trend(0.1, 0.01) + chains.seasonal(12, 0.05),
+        chains.trend() + chains.seasonal(12),
+        {"level": "lltrend", "seasonal": 12},
+        2000,
+    ),
+}
+
+
+def series(chain, steps):
+    rng = np.random.default_rng(1)
+    y = chain.simulate(steps, rng).observations
+    y[rng.random(steps) < 0.05] = np.nan
+    return y
+
+
+def race(name, ours, theirs, goal):
+    (fast, found), (slow, expected) = (best_time(job, budget=0.2) for job in (ours, theirs))
+    target(f"{name}: {fast * 1e3:.3g} ms against {slow * 1e3:.4g} ms", slow / fast, at_least=goal)
+    return found, expected
+
+
+def dense(k, p, steps, goal):
+    rng = np.random.default_rng(k)
+    F, G = 0.95 * np.linalg.qr(rng.normal(size=(k, k)))[0], rng.normal(size=(k, k))
+    Q, H, eye = G @ G.T / k + 0.1 * np.eye(k), rng.normal(size=(p, k)), np.eye(k)
+    chain = MarkovChain(F, Q, H, np.eye(p), initial_var=eye)
+    y = series(chain, steps)
+    matrices = {"transition": F, "state_cov": Q, "selection": eye, "design": H}
+    peer = kalman_smoother.KalmanSmoother(p, k, obs_cov=np.eye(p), **matrices)
+    peer.bind(y.copy())
+    peer.initialize_known(np.zeros(k), eye)
+    peer.set_smoother_output(kalman_smoother.SMOOTHER_STATE | kalman_smoother.SMOOTHER_STATE_COV)
+
+    name = f"k={k}, p={p}, T={steps:,}"
+    ours, theirs = race(f"smooth, {name}", partial(chain.smooth, y), peer.smooth, goal)
+    agree(ours.mean, theirs.smoothed_state.T)
+    agree(ours.cov, theirs.smoothed_state_cov.T)
+    agree(*race(f"loglik, {name}", partial(chain.loglik, y), peer.loglike, 5))
+
+
+def structural(name, chain, blank, options, steps):
+    y, name = series(chain, steps), f"{name}, T={steps:,}"
+    peer = UnobservedComponents(y, use_exact_diffuse=True, **options)
+    shift = len(chain.states) * np.log(2 * np.pi) / 2  # it counts the flat states differently
+    *variances, noise = chain.parameters.values()
+    their_loglik = partial(peer.loglike, np.array([noise, *variances]))
+    ours, theirs = race(f"loglik, {name}", partial(chain.loglik, y), their_loglik, 5)
+    agree(ours, theirs + shift)
+
+    # Neither computes standard errors or smoothed states, and ours is not told the true values.
+    their_fit = partial(peer.fit, disp=False, return_params=True)
+    ours, theirs = race(f"fit, {name}", partial(blank.fit, y), their_fit, 5)
+    assert ours.loglik(y) >= peer.loglike(theirs) + shift - 1e-6, "statsmodels found a better fit"
+
+
+def main():
+    for case in DENSE:
+        dense(*case)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="statsmodels")
+        for name, (*models, long) in STRUCTURAL.items():
+            for steps in (100, long):
+                structural(name, *models, steps)

@@ -33,7 +33,7 @@ def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
     if sp.issparse(values):
         values = as_sparse(values, name).toarray().reshape(values.shape)
     elif isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.result_type(values.dtype, float)).filled(np.nan)
+        values = np.ma.filled(values.astype(np.result_type(values.dtype, float)), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype == object and hasattr(values, "to_numpy"):  # pandas' nullable types

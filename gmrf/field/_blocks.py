@@ -83,12 +83,17 @@ def dense_rows(A: Sparse, rows: Ints) -> tuple[Ints, Floats]:
     return support, values
 
 
+def sums(positions: Ints, values: Floats, n: int) -> Floats:
+    """The total of the values at each of n positions."""
+    return np.bincount(positions, values, n).astype(float, copy=False)  # empty ones come as int
+
+
 def row_norms(A: Sparse) -> Floats:
     """Of a CSR array, without overflow or underflow."""
     rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
-    total = np.bincount(rows, np.abs(A.data), A.shape[0])
+    total = sums(rows, np.abs(A.data), A.shape[0])
     shares = A.data / np.where(total > 0, total, 1)[rows]
-    return total * np.sqrt(np.bincount(rows, shares * shares, A.shape[0]))
+    return total * np.sqrt(sums(rows, shares * shares, A.shape[0]))
 
 
 def scale_rows(A: Sparse, factors: Floats) -> Sparse:

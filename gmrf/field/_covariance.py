@@ -26,6 +26,7 @@ from gmrf.field._blocks import (
     scale_rows,
     selection,
     square_blocks,
+    sums,
 )
 from gmrf.field._constraints import Constraints, joined
 from gmrf.field._natural import Natural
@@ -81,7 +82,7 @@ class Covariance:
     def _factorize(self, pinned: Ints) -> Factor:
         natural, matrix = self._natural, self._natural.matrix
         if len(pinned):
-            matrix = matrix.plus_diagonal(np.bincount(pinned, self._weights[pinned], matrix.n))
+            matrix = matrix.plus_diagonal(sums(pinned, self._weights[pinned], matrix.n))
         return factorize(matrix, natural.engine, natural.sizes)
 
     def _correct_known(self, V: Sparse | None) -> None:

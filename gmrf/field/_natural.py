@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
-from gmrf.field._blocks import selection, spread
+from gmrf.field._blocks import selection, spread, sums
 from gmrf.field._constraints import Constraints, joined, reduced
 from gmrf.field._observation import Observation
 from gmrf.field._subspace import unseen
@@ -108,7 +108,7 @@ class Natural:
             return self
 
         def scattered(values: Floats) -> Floats:
-            return np.bincount(where, values, n)
+            return sums(where, values, n)
 
         flat = selection(np.flatnonzero(scattered(np.ones(self.n)) == 0), n)
 
@@ -119,7 +119,7 @@ class Natural:
         null, constraints = with_flat(self.null), self.constraints
         return Natural(
             from_entries(n, where[pattern.indices], where[pattern.columns()], self.matrix.values),
-            scattered(self.J).astype(float),
+            scattered(self.J),
             labels,
             self.engine,
             constraints and Constraints(spread(constraints.A, where, n), constraints.e),

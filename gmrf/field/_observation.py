@@ -9,7 +9,7 @@ from gmrf._checks import as_floats, as_sparse, as_vector
 from gmrf._errors import NotPositiveDefiniteError, listing
 from gmrf._labels import Labels
 from gmrf._types import At, Floats, MatrixLike, Sparse
-from gmrf.field._blocks import selection, spread
+from gmrf.field._blocks import selection, spread, sums
 from gmrf.field._packing import inverse_form
 from gmrf.linalg import Factor, Symmetric, as_symmetric, factorize, from_triangles, gram_entries
 
@@ -58,7 +58,7 @@ class Observation(NamedTuple):
             form = inverse_form(self.noise, A.T.tocsr(), "The precision of the data")[0]
             return matrix.plus(from_triangles(form).to_scipy())
         if A.nnz == len(self.y) and (np.diff(A.indptr) == 1).all():
-            return matrix.plus_diagonal(np.bincount(A.indices, A.data**2 / self.noise, matrix.n))
+            return matrix.plus_diagonal(sums(A.indices, A.data**2 / self.noise, matrix.n))
         return matrix.plus_entries(*gram_entries(A, 1 / self.noise))
 
     def log_likelihood(self, x: Floats) -> float:

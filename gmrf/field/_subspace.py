@@ -62,7 +62,7 @@ def _split_block(columns: Floats) -> tuple[Ints, Floats | None, Floats]:
     """By pivoted QR: the independent columns, T if they need mixing, and Y."""
     k = columns.shape[1]
     if len(columns) > 2 * k:  # pivoting is slow, so do it on the small triangle
-        columns = np.linalg.qr(columns, mode="r")
+        columns = np.asarray(np.linalg.qr(columns, mode="r"))
     R, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
     rank = int((np.abs(R.diagonal()) > _RANK).sum())
     Y = np.zeros((k - rank, k))

@@ -40,7 +40,8 @@ class BandAnalysis(Analysis):
         """A front for each column. Rows past the last are there, and never asked for."""
         first, b = np.arange(self.n + 1, dtype=np.int32), self.width
         rows = (first[:-1, None] + np.arange(1, b + 1, dtype=np.int32)).ravel()
-        return Layout(self.order, first, first * np.int64(b), rows, first * np.int64(b + 1))
+        wide = first.astype(np.int64)
+        return Layout(self.order, first, wide * b, rows, wide * (b + 1))
 
     def factorize(self, values: Floats) -> Triangle:
         band = np.zeros((self.n + self.width, self.width + 1))

@@ -53,7 +53,8 @@ class CholmodAnalysis(Analysis):
 
     def __init__(self, pattern: Pattern) -> None:
         super().__init__(pattern)
-        self._diagonal, self._index_type = pattern.diagonal, np.dtype(np.int32)
+        self._diagonal = pattern.diagonal
+        self._index_type: type = np.int32
         library = require_cholmod()
         try:
             self._analyse(library)
@@ -61,7 +62,7 @@ class CholmodAnalysis(Analysis):
         except library.CholmodOverflowError:
             wide = True
         if wide:
-            self._index_type = np.dtype(np.int64)
+            self._index_type = np.int64
             self._analyse(library)
 
     def _analyse(self, library: Any) -> None:

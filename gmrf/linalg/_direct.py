@@ -77,7 +77,8 @@ class DirectFactor(Factor):
 
     @cached_property
     def _panels(self) -> Floats:
-        self._diagonal, panels = self._triangle.invert(keep=True)
+        diagonal, panels = self._triangle.invert(keep=True)
+        vars(self).setdefault("_diagonal", diagonal)
         return panels
 
     def _like(self, matrix: Symmetric) -> Factor:

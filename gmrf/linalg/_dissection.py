@@ -31,7 +31,7 @@ def dissect(coordinates: Coordinates, threads: int) -> Ints:
         stack, left = np.empty(256, np.int64), np.empty(256, np.int64)
         counts = np.zeros(levels, np.int32)
         found = _cut(values, reach, *part, smallest, order, spare, counts, stack, left)
-        return list(map(tuple, left[:found].reshape(-1, 2).tolist()))
+        return [(start, stop) for start, stop in left[:found].reshape(-1, 2).tolist()]
 
     parts = cut((0, n), n // min(2 * threads, 8)) if threads > 1 else [(0, n)]
     parallel(lambda part: cut(part, 0), sorted(parts, key=lambda p: p[0] - p[1]), threads)

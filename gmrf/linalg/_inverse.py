@@ -28,8 +28,8 @@ def invert(
         _invert_fronts(layout, assembly, slots, L, diagonal, panels, *job)
 
     def stages(s: int) -> int:
-        k, r = dimensions.py_func(layout, s)  # type: ignore[attr-defined]
-        return 1 + 2 * -(-int(k) // _block_width.py_func(k + r))  # type: ignore[attr-defined]
+        k, r = dimensions.py_func(layout, s)
+        return 1 + 2 * -(-int(k) // _block_width.py_func(k + r))
 
     schedule.run(run, stages, True)
     return diagonal, panels

@@ -5,14 +5,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching, event
 
 from gmrf.linalg._unsigned import UnsignedCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -20,17 +18,17 @@ _OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfu
 _BARE = {**_OPTIONS, "_nrt": False, "pipeline_class": UnsignedCompiler}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It trusts its arguments."""
     return _cached(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
-def bare_kernel(function: Function) -> Function:
+def bare_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that neither allocates nor indexes by a negative variable."""
     return _cached(numba.njit(nogil=True, **_BARE)(function))
 
 
-def helper(function: Function) -> Function:
+def helper(function: Callable[..., Any]) -> Any:
     """A bare kernel that only other kernels call."""
     return numba.njit(no_cpython_wrapper=True, **_BARE)(function)
 

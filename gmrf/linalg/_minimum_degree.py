@@ -5,6 +5,8 @@ of members. A variable lists its elements and then its remaining neighbours, and
 grows. Variables with equal lists merge, and ``weight`` counts how many one stands for.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gmrf._types import Ints, Records
@@ -43,6 +45,8 @@ def _eliminate(
 ) -> None:
     """``mark[e]`` is 0 once element e is absorbed; ``head[d]`` starts the variables of degree d."""
     n = len(order)
+    end: Any  # numba widens these to 64 bits
+    start: Any
     for i in range(n):
         end = start = np.int64(indptr[i])
         for p in range(start, indptr[i + 1]):

@@ -53,7 +53,7 @@ class Symmetric:
             total = self.values + np.bincount(found, values, self.pattern.nnz)
             return Symmetric(self.pattern, total)
         own = (self.pattern.indices, self.pattern.columns(), self.values)
-        joined = map(np.concatenate, zip(own, (rows, columns, values), strict=True))
+        joined = (np.r_[a, b] for a, b in zip(own, (rows, columns, values), strict=True))
         return from_entries(self.n, *joined)
 
     def on(self, pattern: Pattern) -> "Symmetric":

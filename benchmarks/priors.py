@@ -1,36 +1,22 @@
 """Building priors and projecting points, each beside the work that it must not exceed."""
 
 from functools import partial
-from time import perf_counter
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import Delaunay
 
 import gmrf
+from benchmarks._harness import best_time, target
 from gmrf import Mesh, priors
-from gmrf.priors._areal import _analysed
 
 
-def forget():
-    gmrf.clear_cache()
-    _analysed.cache_clear()
-
-
-def best(job, before=forget):
-    times = []
-    for _ in range(3):
-        before()
-        start = perf_counter()
-        job()
-        times.append(perf_counter() - start)
-    return min(times)
+def best(job, before=gmrf.clear_cache):
+    return best_time(job, before, budget=0.3)[0]
 
 
 def report(name, seconds, yardstick, limit):
-    ratio = seconds / yardstick
-    verdict = "ok" if ratio <= limit else "MISSED"
-    print(f"{name:<42}{seconds:8.3f}{yardstick:11.3f}{ratio:7.2f}{limit:7.1f}  {verdict}")
+    target(name, seconds / yardstick, at_most=limit)
 
 
 def triangulation(n):
@@ -64,7 +50,6 @@ def variances(name, W):
 
 
 def main():
-    print(f"{'':<42}{'seconds':>8}{'yardstick':>11}{'ratio':>7}{'limit':>7}")
     W, (vertices, cells) = regions(200_000), triangulation(100_000)
     building("CAR, 200k regions", lambda: W, priors.car)
     building("SAR, 200k regions", lambda: W, priors.sar)
@@ -81,7 +66,3 @@ def main():
         factorization(grid.stiffness + grid.mass),
         1,
     )
-
-
-if __name__ == "__main__":
-    main()

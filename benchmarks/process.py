@@ -1,0 +1,111 @@
+"""What a whole process sees: start-up, compiling, memory, a busy machine and Ctrl-C."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import gmrf
+from benchmarks._harness import best_time, target
+from benchmarks._matrices import build, grid
+
+FIRST_RESULT = """
+import scipy.sparse as sp, gmrf
+chain = sp.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(30, 30))
+field = gmrf.GMRF(sp.kronsum(chain, chain), [1.0] * 900)
+field.mean(), field.var()
+"""
+EVERY_KERNEL = """
+import gmrf
+from benchmarks._matrices import *
+for P in grid(30, 30), delaunay(3000, 3), grid(99), band(99, 3):
+    factor = gmrf.cholesky(P)
+    factor.inverse_diagonal(), factor.sample(), factor.sample(9), factor.inverse_forms(P)
+    factor.selected_inverse()
+"""
+PEAK = """
+import resource, sys, gmrf
+from benchmarks._matrices import build, grid
+gmrf.cholesky(build(lambda: grid({0}, {0}))).inverse_diagonal()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+INTERRUPT = """
+import signal, threading, time, gmrf
+from benchmarks._matrices import grid
+P = grid(75, 75, 75)
+threading.Timer({0}, signal.raise_signal, [signal.SIGINT]).start()
+start = time.perf_counter()
+try:
+    gmrf.cholesky(P).inverse_diagonal()
+except KeyboardInterrupt:
+    print(time.perf_counter() - start - {0})
+"""
+
+
+def python(code, **variables):
+    command, environment = [sys.executable, "-c", code], os.environ | variables
+    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+
+
+def start_up():
+    def seconds(code):
+        return best_time(lambda: python(code), budget=1.5)[0]
+
+    scipy = seconds("import scipy.sparse.linalg")
+    target("import, beyond SciPy's", seconds("import gmrf") - scipy, at_most=0.1, unit="s")
+    target("first result, beyond SciPy's", seconds(FIRST_RESULT) - scipy, at_most=0.8, unit="s")
+
+
+def compiling():
+    with tempfile.TemporaryDirectory() as empty:
+        start = time.perf_counter()
+        python(EVERY_KERNEL, NUMBA_CACHE_DIR=empty)
+        target("compiling the engine", time.perf_counter() - start, at_most=20, unit="s")
+
+
+def small_field():
+    P, J = build(lambda: grid(5, 10)), [1.0] * 50
+
+    def job():
+        field = gmrf.GMRF(P, J)
+        return field.mean(), field.var()
+
+    target(
+        "a field of 50 variables", 1e3 * best_time(job, gmrf.clear_cache)[0], at_most=1, unit="ms"
+    )
+
+
+def busy_machine():
+    for name, P in [
+        ("500²", build(lambda: grid(500, 500))),
+        ("40³", build(lambda: grid(40, 40, 40))),
+    ]:
+
+        def job(P=P):
+            return gmrf.cholesky(P).inverse_diagonal()
+
+        idle = best_time(job, gmrf.clear_cache)[0]
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+            try:
+                busy = best_time(job, gmrf.clear_cache)[0]
+            finally:
+                hog.kill()
+        target(f"{name} grid, slowed by a process on one core", busy / idle, at_most=2.5)
+
+
+def memory():
+    target("peak memory, 1000² grid", int(python(PEAK.format(1000))) / 1e9, at_most=1.3, unit="GB")
+    start = time.perf_counter()
+    peak = int(python(PEAK.format(3200))) / 1e9
+    print(f"       3200² grid: {peak:.1f} GB, {time.perf_counter() - start:.0f} s with building it")
+
+
+def interrupts():
+    wait = max(float(python(INTERRUPT.format(after))) for after in (0.1, 1.5, 4))
+    target("Ctrl-C during a 75³ grid", wait, at_most=1, unit="s")
+
+
+def main():
+    for part in (start_up, compiling, small_field, busy_machine, memory, interrupts):
+        part()

@@ -28,7 +28,8 @@ PEAK = """
 import resource, sys, gmrf
 from benchmarks._matrices import build, grid
 gmrf.cholesky(build(lambda: grid({0}, {0}))).inverse_diagonal()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
 """
 INTERRUPT = """
 import signal, threading, time, gmrf

@@ -39,7 +39,7 @@ class BandAnalysis(Analysis):
     def layout(self) -> Layout:
         """A front for each column. Rows past the last are there, and never asked for."""
         first, b = np.arange(self.n + 1, dtype=np.int32), self.width
-        rows = (first[:-1, None] + np.arange(1, b + 1, dtype=np.int32)).ravel()
+        rows = np.add.outer(first[:-1], np.arange(1, b + 1, dtype=np.int32)).ravel()
         wide = first.astype(np.int64)
         return Layout(self.order, first, wide * b, rows, wide * (b + 1))
 

@@ -12,23 +12,25 @@ from numba.core import caching, event
 
 from gmrf.linalg._unsigned import UnsignedCompiler
 
+Function = Callable[..., Any]
+
 # Sums may be reordered and fused, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 # No reference counts, so no allocation; and no wrap-around, so no variable index below zero.
 _BARE = {**_OPTIONS, "_nrt": False, "pipeline_class": UnsignedCompiler}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Function) -> Any:
     """Compile a function that Python calls. It trusts its arguments."""
     return _cached(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
-def bare_kernel(function: Callable[..., Any]) -> Any:
+def bare_kernel(function: Function) -> Any:
     """A kernel that neither allocates nor indexes by a negative variable."""
     return _cached(numba.njit(nogil=True, **_BARE)(function))
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Function) -> Any:
     """A bare kernel that only other kernels call."""
     return numba.njit(no_cpython_wrapper=True, **_BARE)(function)
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gmrf._config import config as config
+from gmrf._errors import ConvergenceError as ConvergenceError
 from gmrf._errors import NotPositiveDefiniteError as NotPositiveDefiniteError
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _HOMES = {
     "priors": "priors",
 }
 
-__all__ = ["NotPositiveDefiniteError", "config", *_HOMES]
+__all__ = ["ConvergenceError", "NotPositiveDefiniteError", "config", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from gmrf._checks import as_count
 
-ENGINES = ("auto", "cholmod", "native")
+ENGINES = ("auto", "cholmod", "native", "iterative")
 
 _engine: ContextVar[str] = ContextVar("engine", default="auto")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -18,7 +18,7 @@ def config(*, engine: str | None = None, threads: int | None = None) -> Iterator
 
     Parameters
     ----------
-    engine : {"auto", "cholmod", "native"}, optional
+    engine : {"auto", "cholmod", "native", "iterative"}, optional
         The engine of new fields and factors. A field keeps its engine after the block.
     threads : int, optional
         By default, the least of the CPU affinity, ``OMP_NUM_THREADS`` and the BLAS limit.

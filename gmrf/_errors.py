@@ -1,4 +1,4 @@
-"""The library's own error, and the wording that errors share."""
+"""The library's own errors, and the wording that errors share."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -29,6 +29,10 @@ class NotPositiveDefiniteError(np.linalg.LinAlgError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._template, self.variables)
+
+
+class ConvergenceError(np.linalg.LinAlgError):
+    """An iterative solve missed its tolerance."""
 
 
 def listing(items: Sequence[Any] | np.ndarray, most: int = 6) -> str:

@@ -175,6 +175,15 @@ class Covariance:
             var[rows] -= _row_products(W @ self.inner, W)
         return np.maximum(var, 0)  # a combination that is fixed may round to either side of zero
 
+    def gradient_moments(self) -> tuple[Floats, Floats]:
+        """The diagonals of ΣP and PΣP. ΣP is the projection I − GA on the support."""
+        matrix = self._natural.matrix
+        if self.Z is None:
+            return np.ones(matrix.n), matrix.diagonal()
+        G, At = self.Z @ self.inner[:, : self._A.shape[0]], self._A.T.tocsr()
+        pulled = _row_products(At, matrix.to_scipy() @ G)
+        return 1 - _row_products(At, G), matrix.diagonal() - pulled
+
     def selected(self, pattern: MatrixLike | None) -> Sparse:
         S = self.factor.selected_inverse(pattern)
         if self.Z is not None:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_vector, read_only
+from gmrf._checks import as_count, as_vector, read_only
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels, as_labels
-from gmrf._types import At, Floats, MatrixLike, Seed, Sparse
+from gmrf._types import At, Floats, Ints, MatrixLike, Seed, Sparse
+from gmrf.field._blocks import selection
 from gmrf.field._constraints import Constraints
 from gmrf.field._density import Density, kl_divergence, log_evidence
+from gmrf.field._estimate import estimate_variances
 from gmrf.field._gaussian import Gaussian, matrix_and_labels
 from gmrf.field._marginal import marginal
 from gmrf.field._natural import Natural
@@ -41,7 +43,7 @@ class GMRF(Gaussian):
         Distinct hashable names, 0…n−1 by default. A tuple is one label.
     null_space : sparse or dense, shape (n, k), optional
         Columns that span the null space of a singular P. They are checked.
-    engine : {"auto", "cholmod", "native"}, optional
+    engine : {"auto", "cholmod", "native", "iterative"}, optional
         By default, that of ``gmrf.config``. Fields made from this one keep it.
 
     Examples
@@ -133,6 +135,11 @@ class GMRF(Gaussian):
     def _var(self, A: Any) -> Floats:
         return self._density.proper().variances(A)
 
+    def _var_at(self, positions: Ints) -> Floats:
+        if self.engine == "iterative":
+            return self._var(selection(positions, len(self)))
+        return super()._var_at(positions)
+
     def _cov(self, A: Any) -> Floats:
         covariance, result = self._density.proper(), np.empty((A.shape[0], A.shape[0]))
         for columns, block in dense_blocks(A):
@@ -145,6 +152,18 @@ class GMRF(Gaussian):
     def selected_cov(self, pattern: MatrixLike | None = None) -> Sparse:
         """The covariance on the pattern of P, or on the stored entries of any n × n matrix."""
         return self._density.proper().selected(pattern)
+
+    def estimate_var(self, samples: int = 100, rng: Seed = None) -> tuple[Floats, Floats]:
+        """Every variance and its standard error, for a field too large to factorize.
+
+        Var xᵢ = 1/Pᵢᵢ + Var E[xᵢ | the rest], and only the second term is sampled. The estimate is
+        unbiased, and its relative standard error is under √(2 / samples). Costs that many draws.
+
+        >>> GMRF([[4.0]], engine="iterative").estimate_var(rng=0)
+        (array([0.25]), array([0.]))
+        """
+        count = as_count(samples, "samples", least=2)
+        return estimate_variances(self._density.proper(), self._natural.matrix, count, rng)
 
     def logdet(self) -> float:
         """log det P: on the support if constrained, and the pseudo-determinant if intrinsic."""

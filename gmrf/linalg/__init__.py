@@ -3,6 +3,8 @@
 from gmrf.linalg._analysis import analysis_of
 from gmrf.linalg._direct import cholesky, factorize
 from gmrf.linalg._factor import Factor, dense_blocks
+from gmrf.linalg._iterative import IterativeFactor
+from gmrf.linalg._normal import NormalEquations
 from gmrf.linalg._pattern import Pattern, clear_cache
 from gmrf.linalg._symmetric import (
     Symmetric,
@@ -14,6 +16,8 @@ from gmrf.linalg._symmetric import (
 
 __all__ = [
     "Factor",
+    "IterativeFactor",
+    "NormalEquations",
     "Pattern",
     "Symmetric",
     "analysis_of",

@@ -8,7 +8,7 @@ so that rescaling a variable changes nothing.
 import numpy as np
 
 from gmrf._errors import NotPositiveDefiniteError
-from gmrf._types import Floats
+from gmrf._types import Floats, Ints
 from gmrf.linalg._engine import Analysis, PivotError, Triangle
 from gmrf.linalg._symmetric import Symmetric
 
@@ -31,7 +31,7 @@ def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None
     proven = sizes is None and matrix.dominance > 100 * tolerance
     if not proven:
         diagonal = matrix.diagonal()
-        _check_diagonal(matrix, diagonal)
+        check_diagonal(matrix.values, diagonal)
         sizes = diagonal if sizes is None else np.maximum(sizes, diagonal)
     try:
         triangle = analysis.factorize(matrix.values)
@@ -58,8 +58,8 @@ def _noise(n: int) -> Floats:
 _NOISE = np.random.default_rng(0).standard_normal((4096, 2))
 
 
-def _check_diagonal(matrix: Symmetric, diagonal: Floats) -> None:
-    if not np.isfinite(matrix.values).all():
+def check_diagonal(values: Floats, diagonal: Floats) -> None:
+    if not np.isfinite(values).all():
         raise ValueError("P overflowed: its entries are too large for float64. Rescale the model.")
     if diagonal.min(initial=1) > 0:
         return
@@ -95,11 +95,22 @@ def _check_weakest_direction(
 
 def _singular(directions: Floats) -> NotPositiveDefiniteError:
     size = np.nan_to_num(np.abs(directions), nan=1.0).max(axis=1)
-    involved = np.flatnonzero(size >= 1e-7 * size.max()).tolist()
+    return singular(np.flatnonzero(size >= 1e-7 * size.max()))
+
+
+def singular(involved: Ints) -> NotPositiveDefiniteError:
     return NotPositiveDefiniteError(
         "P is singular, or so nearly that no digits would survive: nothing fixes a combination of "
         f"{{variables}}. {_REMEDY} For a long smooth series, use MarkovChain.",
-        involved,
+        involved.tolist(),
+    )
+
+
+def indefinite(involved: Ints) -> NotPositiveDefiniteError:
+    return NotPositiveDefiniteError(
+        "P is indefinite: it has a negative eigenvalue, which showed at {variables}. "
+        "Check the signs and sizes of the entries off the diagonal.",
+        involved.tolist(),
     )
 
 
@@ -111,10 +122,6 @@ def _diagnose(matrix: Symmetric, analysis: Analysis, variable: int) -> NotPositi
         triangle = analysis.factorize(matrix.plus_diagonal(shift).values)
     except PivotError:
         column = slice(*matrix.pattern.indptr[variable : variable + 2])
-        return NotPositiveDefiniteError(
-            "P is indefinite: it has a negative eigenvalue, which showed at {variables}. "
-            "Check the signs and sizes of the entries off the diagonal.",
-            matrix.pattern.indices[column][matrix.values[column] != 0].tolist(),
-        )
+        return indefinite(matrix.pattern.indices[column][matrix.values[column] != 0])
     root = np.sqrt(diagonal)[:, None]
     return _singular(root * _weakest_direction(triangle, root, _noise(matrix.n) / root, 4))

@@ -11,6 +11,7 @@ from gmrf._types import Floats, Ints, MatrixLike
 from gmrf.linalg._analysis import analysis_of
 from gmrf.linalg._definite import checked_triangle
 from gmrf.linalg._factor import Factor, dense_blocks
+from gmrf.linalg._iterative import IterativeFactor
 from gmrf.linalg._lookup import locate, quadratic_forms
 from gmrf.linalg._random import standard_normal
 from gmrf.linalg._symmetric import Symmetric, as_symmetric, gram_entries
@@ -27,7 +28,7 @@ def cholesky(P: MatrixLike, engine: str | None = None) -> Factor:
     ----------
     P : sparse or dense, shape (n, n)
         Both triangles.
-    engine : {"auto", "cholmod", "native"}, optional
+    engine : {"auto", "cholmod", "native", "iterative"}, optional
         By default, that of ``gmrf.config``.
 
     Raises
@@ -48,6 +49,8 @@ def cholesky(P: MatrixLike, engine: str | None = None) -> Factor:
 
 def factorize(matrix: Symmetric, engine: str, sizes: Floats | None = None) -> Factor:
     """``cholesky`` for a checked matrix. See ``checked_triangle`` for ``sizes``."""
+    if engine == "iterative":
+        return IterativeFactor(matrix, sizes)
     return DirectFactor(matrix, engine, sizes)
 
 

@@ -1,0 +1,96 @@
+"""The iterative engine: a ``Factor`` that holds no factor."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gmrf._types import Floats, Ints
+from gmrf.linalg import _krylov
+from gmrf.linalg._factor import Factor
+from gmrf.linalg._random import standard_normal
+from gmrf.linalg._relaxation import Relaxation
+from gmrf.linalg._symmetric import Symmetric
+from gmrf.linalg._system import System
+
+# About the chance that a matrix which is not positive definite passes the probe.
+_PROBE_RESIDUAL = 1e-5
+# More solves than this are refused, once one step of them all takes this many flops.
+_MANY_SOLVES, _MUCH_WORK = 1000, 1e11
+
+_ESTIMATE = (
+    "Use .estimate_var() for all the variances with standard errors, .var(at=…) or .var(A) for a "
+    'few exact ones, or engine="auto" to factorize.'
+)
+
+
+class IterativeFactor(Factor):
+    """Solves by preconditioned conjugate gradients, to a relative residual of 1e-8.
+
+    ``sizes`` replaces the diagonal where P is what remained after larger numbers cancelled.
+    """
+
+    engine, _most_rank = "iterative", 0
+
+    def __init__(self, P: Symmetric | System, sizes: Floats | None = None) -> None:
+        if isinstance(P, Symmetric):
+            self._matrix, P = P, Relaxation(P)
+        self.system, self.n = P, P.n
+        if self.n and (sizes is not None or not P.definite):
+            P.by_panels(partial(self._probe, sizes), standard_normal(_fixed_noise(), self.n, 1))
+
+    def _probe(self, sizes: Floats | None, Z: Floats, threads: int) -> Floats:
+        """Refuse a P that is not positive definite, which a solve need not notice.
+
+        While every step curves upwards, the residual cannot shrink along an eigenvector with
+        λ ≤ 0. Noise has a part of about 1 along each, so its residual vanishes only without any.
+        """
+        system, goal = self.system, _PROBE_RESIDUAL / np.linalg.norm(Z, axis=0)
+        X = system.colour(_krylov.descend(system, Z, goal, threads)[0], threads)
+        if sizes is not None:  # the solves behind P left errors of the tolerance times these
+            curvature = np.vdot(X, system.product(X, threads)) / (sizes @ X[:, 0] ** 2)
+            if curvature < _krylov.TOLERANCE:
+                raise _krylov.refusal(system, X[:, 0], 0.0)
+        return X
+
+    def logdet(self) -> float:
+        raise ValueError(
+            'engine="iterative" has no determinant, and so no logdet, logpdf, entropy, kl or '
+            'log_evidence. Use engine="auto" to factorize.'
+        )
+
+    def inverse_diagonal(self) -> Floats:
+        raise ValueError(f'engine="iterative" cannot give every variance exactly. {_ESTIMATE}')
+
+    def _inverse_on_pattern(self) -> Floats:
+        return self.inverse_diagonal()
+
+    def _entries(self, rows: Ints, columns: Ints) -> Floats:
+        self._afford(len(np.unique(columns)))
+        return super()._entries(rows, columns)
+
+    def _forms(self, A: Any) -> Floats:
+        self._afford(A.shape[0])
+        return super()._forms(A)
+
+    def _afford(self, solves: int) -> None:
+        if solves > _MANY_SOLVES and solves * self.system.work > _MUCH_WORK:
+            raise ValueError(
+                f'engine="iterative" would take {solves:,} solves of {self.n:,} variables for '
+                f"this. {_ESTIMATE}"
+            )
+
+    def _solve(self, B: Floats) -> Floats:
+        return self.system.by_panels(partial(_krylov.solve, self.system), B)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Floats:
+        noise = standard_normal(rng, self.n, count)
+        return self.system.by_panels(partial(_krylov.draw, self.system), noise)
+
+    def _like(self, matrix: Symmetric) -> Factor:
+        return IterativeFactor(matrix)
+
+
+def _fixed_noise() -> np.random.Generator:
+    """A stream that has no relation to any model, nor to a seed that a user would pick."""
+    return np.random.default_rng(0x9E3779B97F4A7C15)

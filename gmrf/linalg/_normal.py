@@ -1,0 +1,173 @@
+"""The normal equations of a regression, applied without forming XᵀWX."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._checks import read_only
+from gmrf._types import Floats
+from gmrf.linalg._definite import check_diagonal
+from gmrf.linalg._jit import bare_kernel
+from gmrf.linalg._lanes import PerColumn, lanes, load, store
+from gmrf.linalg._relaxation import Rows, is_dominant
+from gmrf.linalg._symmetric import Symmetric
+from gmrf.linalg._system import System, new_panel
+from gmrf.linalg._threads import parallel, serial_blas, threads_for
+
+# Floats in a slab of dense rows, which stays in cache between its two products.
+_SLAB = 2**16
+
+
+class NormalEquations(System):
+    """P = AᵀWA + prior. A is X, followed by a column of ones with a flat prior if ``intercept``.
+
+    X is a trusted float64 array or CSR array without duplicates. It is read in place, once a
+    product. The preconditioner is what P would be if X's columns were uncorrelated and the prior
+    diagonal: D + sμμᵀ, with μ the columns' means, D the centred diagonal and s = Σw.
+    """
+
+    def __init__(self, X: Any, weights: Floats, prior: Symmetric, intercept: bool = False) -> None:
+        self._X, self._weights = X, read_only(np.ascontiguousarray(weights))
+        self._prior, self._intercept = prior.to_scipy().T, intercept
+        self._p = p = X.shape[1]
+        self.n, self.work = p + intercept, 4.0 * X.size + 2.0 * prior.pattern.nnz + 20 * p
+        if sp.issparse(X):
+            self._rows = Rows(*map(read_only, (X.indptr, X.indices, X.data)))
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+            sums, squares = self._over_rows(self._moments, threads_for(self.work))[:p].T
+        total, diagonal = float(weights.sum()), squares + prior.diagonal()
+        self.diagonal = np.append(diagonal, total) if intercept else diagonal
+        check_diagonal(self.diagonal, self.diagonal)
+        self.definite = is_dominant(prior)
+
+        mean = sums / total if total else sums
+        scale = 1 / np.sqrt(np.maximum(diagonal - sums * mean, 1e-8 * diagonal))
+        # C⁻ᵀ = diag(scale)(I − uvᵀ).
+        if intercept:
+            self._scale = np.append(scale, 1 / np.sqrt(total))
+            self._u, self._v = np.zeros(p + 1), np.append(np.sqrt(total) * mean * scale, 0)
+            self._u[p] = 1
+        else:
+            self._scale, self._v = scale, np.sqrt(total) * mean * scale
+            root = np.sqrt(1 + np.square(self._v).sum())
+            self._u = self._v / (root * (root + 1))
+
+    def transposed(self, Y: Floats) -> Floats:
+        """AᵀY, for Y of shape (m,) or (m, k)."""
+
+        def job(panel: Floats, threads: int) -> Floats:
+            return self._over_rows(self._scatter, threads, panel)[: self.n]
+
+        return self.by_panels(job, Y)
+
+    def product(self, X: Floats, threads: int) -> Floats:
+        V = new_panel(self._p + 1, X.shape[1])
+        V[-1], V[: self.n] = 0, X
+        result = self._over_rows(self._gram, threads, V)[: self.n]
+        result[: self._p] += self._prior @ V[:-1]
+        return result
+
+    def whiten(self, B: Floats, threads: int) -> Floats:
+        Y = self._scale[:, None] * B
+        return Y - self._v[:, None] * (self._u @ Y)
+
+    def colour(self, Y: Floats, threads: int) -> Floats:
+        return self._scale[:, None] * (Y - self._u[:, None] * (self._v @ Y))
+
+    def iteration(self, width: int, threads: int) -> Callable[[Floats], tuple[Floats, Floats]]:
+        def apply(D: Floats) -> tuple[Floats, Floats]:
+            Q = self.whiten(self.product(self.colour(D, threads), threads), threads)
+            return Q, np.einsum("ij,ij->j", D, Q)
+
+        return apply
+
+    def _over_rows(self, job: Callable[..., None], threads: int, *panel: Floats) -> Floats:
+        """The sum of what ``job(start, stop, out, *panel)`` adds up for each thread's rows.
+
+        It has a row for each column of X, and a last one for the column of ones.
+        """
+        X, width = self._X, panel[0].shape[1] if panel else 2
+        cuts = np.linspace(0, X.shape[0], threads + 1).astype(int)
+        if sp.issparse(X):
+            shares = np.linspace(0, X.nnz, threads + 1)[1:-1].astype(X.indptr.dtype)
+            cuts[1:-1] = np.searchsorted(X.indptr, shares)
+
+        def run(span: tuple[int, int]) -> Floats:
+            out = new_panel(self._p + 1, width)
+            out[:] = 0
+            step = max(X.shape[0] if sp.issparse(X) else _SLAB // max(self._p, 1), 16)
+            with np.errstate(over="ignore", invalid="ignore"):
+                for start in range(*span, step):
+                    job(start, min(start + step, span[1]), out, *panel)
+            return out
+
+        first, *others = parallel(run, pairwise(cuts.tolist()), threads)
+        for other in others:
+            first += other
+        return first
+
+    def _moments(self, start: int, stop: int, out: Floats) -> None:
+        if sp.issparse(self._X):
+            return _add_moments(start, stop, self._rows, self._weights, out)
+        X, w = self._X[start:stop], self._weights[start:stop]
+        out[:-1, 0] += w @ X
+        out[:-1, 1] += w @ np.square(X)
+
+    def _scatter(self, start: int, stop: int, out: Floats, Y: Floats) -> None:
+        if sp.issparse(self._X):
+            return _add_transposed(start, stop, (0.0,) * Y.shape[1], self._rows, Y, out)
+        out[:-1] += self._X[start:stop].T @ Y[start:stop]
+        out[-1] += Y[start:stop].sum(axis=0)
+
+    def _gram(self, start: int, stop: int, out: Floats, V: Floats) -> None:
+        if sp.issparse(self._X):
+            return _add_gram(start, stop, (0.0,) * V.shape[1], self._rows, self._weights, V, out)
+        X = self._X[start:stop]
+        fitted = self._weights[start:stop, None] * (X @ V[:-1] + V[-1])
+        out[:-1] += X.T @ fitted
+        out[-1] += fitted.sum(axis=0)
+
+
+@bare_kernel
+def _add_moments(start: int, stop: int, X: Rows, w: Floats, out: Floats) -> None:
+    """Σwx and Σwx² for each column, side by side."""
+    for i in range(start, stop):
+        for p in range(X.indptr[i], X.indptr[i + 1]):
+            j, x = X.indices[p], X.values[p]
+            terms = w[i] * lanes((x, x * x))
+            store(out, j, load(out, j, terms) + terms)
+
+
+@bare_kernel
+def _add_transposed(
+    start: int, stop: int, zeros: PerColumn, X: Rows, Y: Floats, out: Floats
+) -> None:
+    """[X, 1]ᵀY."""
+    total = lanes(zeros)
+    for i in range(start, stop):
+        y = load(Y, i, total)
+        for p in range(X.indptr[i], X.indptr[i + 1]):
+            store(out, X.indices[p], load(out, X.indices[p], y) + X.values[p] * y)
+        total = total + y
+    store(out, len(out) - 1, total)
+
+
+@bare_kernel
+def _add_gram(
+    start: int, stop: int, zeros: PerColumn, X: Rows, w: Floats, V: Floats, out: Floats
+) -> None:
+    """[X, 1]ᵀW[X, 1]V. Each row is gathered and scattered while it is in cache."""
+    total = lanes(zeros)
+    level = load(V, len(V) - 1, total)
+    for i in range(start, stop):
+        y = level
+        for p in range(X.indptr[i], X.indptr[i + 1]):
+            y = y + X.values[p] * load(V, X.indices[p], y)
+        y = w[i] * y
+        for p in range(X.indptr[i], X.indptr[i + 1]):
+            store(out, X.indices[p], load(out, X.indices[p], y) + X.values[p] * y)
+        total = total + y
+    store(out, len(out) - 1, total)

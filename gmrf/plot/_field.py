@@ -1,0 +1,172 @@
+"""Values on a mesh."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
+
+from gmrf._checks import as_floats, as_number
+from gmrf._types import Floats
+from gmrf.field import GMRF
+from gmrf.mesh import Mesh
+from gmrf.plot import _style as style
+from gmrf.plot._estimates import outline
+
+_MOST_DRAWN_CELLS = 200_000
+_PIXELS = 800  # along the longer side of a resampled image
+
+
+def field(
+    mesh: Mesh,
+    values: Any,
+    ax: Axes | None = None,
+    *,
+    label: str = "value",
+    z: float | None = None,
+    colorbar: bool = True,
+    **options: Any,
+) -> Axes:
+    """Values at the vertices of a mesh: a curve, a map, a surface, or a section of a volume.
+
+    Parameters
+    ----------
+    mesh : Mesh
+        Its first coordinate runs to the right, and its second upwards.
+    values : array of shape (n,) or ``mesh.shape``, or a GMRF for its mean
+        NaN is left blank.
+    ax : Axes, optional
+        With ``projection="3d"`` for a surface or curve in space.
+    label : str
+        What the values are, for the colour bar.
+    z : float, optional
+        Where to cut a volume, by default halfway up.
+    colorbar : bool
+    **options
+        For matplotlib, such as ``cmap``, ``vmin`` and ``vmax``.
+
+    Examples
+    --------
+    >>> mesh = Mesh.grid((30, 20))
+    >>> field(mesh, mesh.vertices[:, 0], label="easting").get_xlim()
+    (np.float64(-0.5), np.float64(29.5))
+    """
+    values = _as_values(mesh, values)
+    points, space = mesh.vertices, mesh.vertices.shape[1]
+    if z is not None and mesh.dim < 3:
+        raise ValueError(f"z cuts a volume, but this mesh is {mesh.dim}-D.")
+    if space == 1:
+        ax, order = style.axes_for(ax, (6.4, 3.2)), np.argsort(points[:, 0], kind="stable")
+        ax.plot(*outline(points[order, 0], values[order]), **options)
+        ax.set(xlabel="x", ylabel=style.plain(label))
+        return ax
+
+    options, bar = {"cmap": "viridis", **options}, {}
+    if mesh.dim == 3:
+        ax, colours = _draw_section(mesh, values, z, ax, options)
+    elif space == 3:
+        ax, colours = _draw_in_space(mesh, values, ax, options)
+        bar = {"pad": 0.12, "shrink": 0.7}
+    else:
+        ax, colours = _draw_in_plane(mesh, values, ax, options)
+    ax.set(xlabel="x", ylabel="y")
+    if colorbar:
+        style.colour_bar(ax, colours, style.plain(label), **bar)
+    return ax
+
+
+def _as_values(mesh: Mesh, values: Any) -> Floats:
+    if not isinstance(mesh, Mesh):
+        raise TypeError(
+            f"mesh must be a gmrf.Mesh, not {type(mesh).__name__}. For an array of values, "
+            "pass gmrf.Mesh.grid(values.shape)."
+        )
+    array = values.mean() if isinstance(values, GMRF) else as_floats(values, "values", missing=True)
+    if array.shape not in ((len(mesh),), mesh.shape):
+        raise ValueError(
+            f"values must have one number for each vertex, in shape ({len(mesh)},), "
+            f"but has shape {array.shape}."
+        )
+    return array.ravel()
+
+
+def _flat_axes(mesh: Mesh, ax: Axes | None) -> Axes:
+    width, height = np.ptp(mesh.vertices[:, :2], axis=0)
+    return style.axes_for(ax, (5.6, 0.7 + np.clip(4 * height / (width or height), 1.6, 5)))
+
+
+def _draw_in_plane(mesh: Mesh, values: Floats, ax: Any, options: Any) -> tuple[Axes, Any]:
+    ax, points = _flat_axes(mesh, ax), mesh.vertices
+    if mesh.shape:
+        return ax, _draw_image(ax, values.reshape(mesh.shape), points[0], points[-1], options)
+    if mesh.dim == 2:
+        return ax, _draw_resampled(ax, mesh, values, [], options)
+    lines = _coloured_cells(LineCollection, mesh, values, {"linewidth": 3, **options})
+    ax.add_collection(lines)
+    ax.set_aspect("equal")
+    ax.autoscale_view()
+    return ax, lines
+
+
+def _draw_section(mesh: Mesh, values: Floats, z: Any, ax: Any, options: Any) -> tuple[Axes, Any]:
+    low, high = mesh.vertices[:, 2].min(), mesh.vertices[:, 2].max()
+    z = (low + high) / 2 if z is None else as_number(z, "z")
+    if not low <= z <= high:
+        raise ValueError(f"z must lie within the mesh, from {low:g} to {high:g}, not at {z:g}.")
+    ax = _flat_axes(mesh, ax)
+    ax.set_title(f"z = {z:g}")
+    return ax, _draw_resampled(ax, mesh, values, [z], options)
+
+
+def _draw_resampled(ax: Axes, mesh: Mesh, values: Floats, z: list[float], options: Any) -> Any:
+    """The field at the centre of each pixel, interpolated as ``mesh.projector`` does."""
+    low, high = mesh.vertices[:, :2].min(axis=0), mesh.vertices[:, :2].max(axis=0)
+    shape = np.ceil(_PIXELS * (high - low) / (high - low).max()).clip(min=2).astype(int)
+    half = (high - low) / shape / 2
+    ticks = map(np.linspace, low + half, high - half, shape)
+    pixels = np.stack(np.meshgrid(*ticks, *z, indexing="ij"), axis=-1).reshape(-1, mesh.dim)
+    weights = np.zeros((len(pixels), mesh.dim + 1))
+    corners = np.zeros(weights.shape, np.int32)
+    mesh._geometry.locate(pixels, corners, weights)
+    inside, image = corners[:, 0] >= 0, np.full(len(pixels), np.nan)
+    image[inside] = np.einsum("ij,ij->i", values[corners[inside]], weights[inside])
+    return _draw_image(ax, image.reshape(shape), low + half, high - half, options)
+
+
+def _draw_image(ax: Axes, image: Floats, first: Floats, last: Floats, options: Any) -> Any:
+    """``image[i, j]`` at the i-th x and j-th y, from the centre ``first`` to ``last``."""
+    half = (last - first) / np.subtract(image.shape, 1) / 2
+    extent = np.c_[first - half, last + half]
+    sides = np.ptp(extent, axis=1)
+    aspect = "equal" if sides.max() <= 10 * sides.min() else "auto"
+    ax.grid(False)
+    return ax.imshow(
+        image.T, **{"origin": "lower", "extent": extent.ravel(), "aspect": aspect, **options}
+    )
+
+
+def _draw_in_space(mesh: Mesh, values: Floats, ax: Any, options: Any) -> tuple[Axes, Any]:
+    if len(mesh.cells) > _MOST_DRAWN_CELLS:
+        raise ValueError(
+            f"{len(mesh.cells):,} cells are too many to draw in space; the limit is "
+            f"{_MOST_DRAWN_CELLS:,}. Draw mesh.projector(coarse.vertices) @ values on a coarser "
+            "mesh, or on a flat Mesh.grid of longitudes and latitudes."
+        )
+    ax = style.axes_for(ax, (5.8, 4.6), projection="3d")
+    if ax.name != "3d":
+        raise ValueError("A mesh in space needs axes made with projection='3d'.")
+    kind = Poly3DCollection if mesh.dim == 2 else Line3DCollection
+    cells = _coloured_cells(kind, mesh, values, {"antialiased": mesh.dim == 1, **options})
+    ax.add_collection3d(cells)
+    ax.auto_scale_xyz(*mesh.vertices.T)
+    ax.set(aspect="equal", zlabel="z")
+    ax.locator_params(nbins=4)
+    return ax, cells
+
+
+def _coloured_cells(kind: Any, mesh: Mesh, values: Floats, options: dict[str, Any]) -> Any:
+    limits = options.pop("vmin", None), options.pop("vmax", None)
+    cells = kind(mesh.vertices[mesh.cells], rasterized=True, **options)
+    cells.set(array=values[mesh.cells].mean(axis=1), clim=limits)
+    return cells

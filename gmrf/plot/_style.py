@@ -1,0 +1,69 @@
+"""What the pictures share: colours, new axes, colour bars and the user's text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+# From Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
+BLUE, ORANGE, YELLOW, GREEN = "#0072B2", "#E69F00", "#F0E442", "#009E73"
+INK, GREY = "#222222", "#999999"
+# Neither map reaches white, which is kept for an exact zero.
+SIGNED = mpl.colormaps["coolwarm"]
+DENSITY = ListedColormap(mpl.colormaps["Blues"](np.linspace(0.5, 1, 128)))
+
+_LONGEST_NAME = 28
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float], **options: Any) -> Any:
+    """The user's axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        return _subplots(1, size, subplot_kw=options)
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def panels_for(ax: Sequence[Axes] | None, count: int, size: tuple[float, float]) -> np.ndarray:
+    """An array of the user's axes, or of ``count`` new ones side by side."""
+    if ax is None:
+        return _subplots(count, size)
+    panels = np.ravel(np.array(ax, dtype=object))
+    if len(panels) != count or not all(isinstance(panel, Axes) for panel in panels):
+        raise ValueError(f"ax must hold {count} axes, such as those of plt.subplots(1, {count}).")
+    return panels
+
+
+def _subplots(count: int, size: tuple[float, float], **options: Any) -> Any:
+    import matplotlib.pyplot as plt  # with axes of the user's own, pyplot is never needed
+
+    return plt.subplots(1, count, figsize=size, layout="compressed", **options)[1]
+
+
+def colour_bar(ax: Any, colours: Any, label: str, **options: Any) -> Any:
+    return ax.figure.colorbar(colours, ax=ax, label=label, **{"fraction": 0.05, **options})
+
+
+def plain(text: Any) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$") if mpl.rcParams["text.parse_math"] else str(text)
+
+
+def name_of(label: Any) -> str:
+    """A label as short, plain text."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text = " ".join(text.removesuffix(" 00:00:00").split())
+    half = _LONGEST_NAME // 2  # long names often differ only in their ends
+    return plain(text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}")
+
+
+def name_ticks(axis: Any, labels: Sequence[Any], most: int, **text: Any) -> None:
+    """Name up to ``most`` evenly spaced positions along an axis."""
+    ticks = range(0, len(labels), -(-len(labels) // most))
+    names = [name_of(labels[i]) for i in ticks]
+    if axis.axis_name == "x" and max(map(len, names)) * len(names) > 32:
+        text |= {"rotation": 90}
+    axis.set_ticks(ticks, names, **text)

@@ -9,10 +9,13 @@ from gmrf._errors import NotPositiveDefiniteError as NotPositiveDefiniteError
 
 if TYPE_CHECKING:
     from gmrf import chains as chains
+    from gmrf import graph as graph
+    from gmrf import plot as plot
     from gmrf import priors as priors
     from gmrf.chains import MarkovChain as MarkovChain
     from gmrf.field import GMRF as GMRF
     from gmrf.field import Moments as Moments
+    from gmrf.graph import read_graph as read_graph
     from gmrf.linalg import Factor as Factor
     from gmrf.linalg import cholesky as cholesky
     from gmrf.linalg import clear_cache as clear_cache
@@ -30,7 +33,10 @@ _HOMES = {
     "chains": "chains",
     "cholesky": "linalg",
     "clear_cache": "linalg",
+    "graph": "graph",
+    "plot": "plot",
     "priors": "priors",
+    "read_graph": "graph",
 }
 
 __all__ = ["ConvergenceError", "NotPositiveDefiniteError", "config", *_HOMES]

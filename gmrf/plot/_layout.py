@@ -32,7 +32,10 @@ def _as_table(W: Sparse, labels: Sequence[Any]) -> Floats | None:
         return None
     ranks: list[dict[Any, int]] = [{}, {}]
     places = np.array(
-        [[rank.setdefault(k, len(rank)) for rank, k in zip(ranks, label, strict=True)] for label in labels]
+        [
+            [rank.setdefault(k, len(rank)) for rank, k in zip(ranks, label, strict=True)]
+            for label in labels
+        ]
     )
     (columns, rows), (i, j) = map(len, ranks), W.nonzero()
     steps = np.abs(places[i] - places[j]).max(axis=0, initial=0)

@@ -168,7 +168,9 @@ def _draw_densities(axes: Any, counts: list[Ints], n: int, side: int) -> None:
     bar = style.colour_bar(axes[-1], image, f"non-zero share of a {side:,} × {side:,} block")
     few_decades = most < 300 * norm.vmin
     bar.locator = LogLocator(subs=(1, 2, 5) if few_decades else (1,))
-    bar.formatter = FuncFormatter(lambda share, _: f"{np.format_float_positional(100 * share, 9, trim='-')}%")
+    bar.formatter = FuncFormatter(
+        lambda share, _: f"{np.format_float_positional(100 * share, 9, trim='-')}%"
+    )
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 

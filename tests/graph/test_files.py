@@ -1,0 +1,100 @@
+import json
+
+import networkx as nx
+import pytest
+
+from gmrf import read_graph
+
+GAL = "0 4 towns CODE\n30 2\n10 20\n10 1\n30\n40 0\n\n20 1\n30\n"
+INLA = "4\n3 2 1 2\n1 1 3\n4 0\n2 1 3\n"
+SAVED_AS = {
+    "as it is": lambda text: text,
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "Windows": lambda text: text.replace("\n", "\r\n"),
+    "old Mac": lambda text: text.replace("\n", "\r"),
+    "tabs": lambda text: text.replace(" ", "\t"),
+    "blank lines": lambda text: text + "\n \n\n",
+    "no last line end": str.rstrip,
+    "comments": lambda text: "# made by hand\n" + text.replace("\n", " # note\n"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "map").write_bytes(text.encode())
+        return read_graph(tmp_path / "map", **options)
+
+    return read
+
+
+def pairs(G):
+    return sorted(map(sorted, G.edges))
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_gal_keeps_its_order_and_inla_is_sorted(read, form):
+    G = read(SAVED_AS[form](GAL))
+    assert (list(G), pairs(G)) == ([30, 10, 40, 20], [[10, 30], [20, 30]])
+    G = read(SAVED_AS[form](INLA))
+    assert (list(G), pairs(G)) == ([1, 2, 3, 4], [[1, 3], [2, 3]])
+
+
+def test_inla_may_break_its_lines_anywhere(read):
+    assert pairs(read(INLA.replace("\n", " "))) == pairs(read(INLA.replace(" ", "\n")))
+
+
+@pytest.mark.parametrize("name", ["01001", "Köln", "+7", "1.0", "1_0"])
+def test_one_id_that_is_no_plain_integer_keeps_all_as_text(read, name):
+    assert list(read(f"2\n{name} 1\n5\n5 1\n{name}\n")) == [name, "5"]
+
+
+def test_a_node_is_not_its_own_neighbour(read):
+    assert pairs(read("2\n1 2 1 2\n2 1 1\n")) == [[1, 2]]
+
+
+def test_one_way_neighbours_are_joined_on_request(read):
+    text = "3\n1 1 2\n2 1 1\n3 1 2\n"
+    with pytest.raises(ValueError, match=r"line 4: node 3 lists 2.*line 3.*symmetrize=True"):
+        read(text)
+    assert pairs(read(text, symmetrize=True)) == [[1, 2], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "line 1: the file is empty"),
+        ("from,to\n1,2\n", "line 1: expected the number of nodes"),
+        ("10 0 1 1\n", "line 1: the file ends after 1 of its 10"),
+        ("999999999999\n1 0\n", "line 2: the file ends after 1"),
+        (INLA.replace("4 0", "4 x"), "line 4: expected the number of neighbours of node 4"),
+        (INLA.replace("4 0", "4 -1"), "line 4: expected"),
+        (INLA.replace("4 0", "1 0"), "line 4: node 1 was already listed on line 3"),
+        (INLA.replace("4 0", "4 1 9"), "line 4: node 4 lists 9, which is no node"),
+        (INLA.replace("3 2 1 2", "3 2 1"), "line 2: node 3 declares 2 neighbours"),
+        (INLA.replace("3 2 1 2", "3 1 1 2"), "line 2: node 3 declares 1 neighbour"),
+        (INLA + "5 0\n", "line 6: the file goes on"),
+        (GAL.replace("10 20", "10"), "line 2: node 30 declares 2 neighbours"),
+        (GAL.replace("10 20", "10 50"), "line 3: node 30 lists 50"),
+        (GAL.removesuffix("30\n"), "line 8: node 20 declares 1 neighbour"),
+    ],
+)
+def test_damage_is_refused_with_its_line(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_published_files_have_their_stated_counts(reference, read, form):
+    for name, expected in json.loads((reference / "graphs/expected.json").read_text()).items():
+        text = SAVED_AS[form]((reference / "graphs" / name).read_text())
+        if "error" in expected:
+            with pytest.raises(ValueError, match="line"):
+                read(text)
+            continue
+        G = read(text)
+        found = len(G), G.size(), nx.number_of_isolates(G), nx.number_connected_components(G)
+        keys = "nodes", "undirected_edges", "islands", "components"
+        assert found == tuple(expected[key] for key in keys)
+        first = expected.get("first_ids") or range(expected["base"], expected["base"] + 3)
+        assert list(G)[:3] == list(map(int, first))

@@ -173,7 +173,7 @@ def _curves(places: Floats, pairs: Sparse, gap: float) -> Floats:
 
 
 def _draw_nodes(
-    ax: Axes, places: Floats, diameter: float, seen: Ints, chosen: Ints, shield: Ints
+    ax: Any, places: Floats, diameter: float, seen: Ints, chosen: Ints, shield: Ints
 ) -> list[Line2D]:
     """Shading marks what is observed and a ring the blanket, so that a node can show both."""
     n, thin = len(places), min(1.0, diameter / 10)
@@ -191,7 +191,7 @@ def _draw_nodes(
 
 
 def _draw_constraints(
-    ax: Axes, places: Floats, squares: Floats, A: Sparse, diameter: float
+    ax: Any, places: Floats, squares: Floats, A: Sparse, diameter: float
 ) -> list[Line2D]:
     if not len(squares):
         return []

@@ -161,12 +161,13 @@ def _draw_densities(axes: Any, counts: list[Ints], n: int, side: int) -> None:
     sides = np.diff(np.r_[0:n:side, n])
     shares = np.array(counts) / np.outer(sides, sides)
     most = shares.max() or 1.0
-    norm = LogNorm(min(shares.min(where=shares > 0, initial=1), most / 10), most)
+    least = min(shares.min(where=shares > 0, initial=1), most / 10)
+    norm = LogNorm(least, most)
     for ax, share in zip(axes, shares, strict=True):
         image = _draw_cells(ax, share, side, cmap=style.DENSITY, norm=norm)
         ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
     bar = style.colour_bar(axes[-1], image, f"non-zero share of a {side:,} × {side:,} block")
-    few_decades = most < 300 * norm.vmin
+    few_decades = most < 300 * least
     bar.locator = LogLocator(subs=(1, 2, 5) if few_decades else (1,))
     bar.formatter = FuncFormatter(
         lambda share, _: f"{np.format_float_positional(100 * share, 9, trim='-')}%"

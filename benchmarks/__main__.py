@@ -11,6 +11,7 @@ NAMES = [
     "process",
     "priors",
     "chains",
+    "regression",
 ]
 
 for name in sys.argv[1:] or NAMES:

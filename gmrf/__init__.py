@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from gmrf.linalg import cholesky as cholesky
     from gmrf.linalg import clear_cache as clear_cache
     from gmrf.mesh import Mesh as Mesh
+    from gmrf.regression import BayesianRegression as BayesianRegression
 
 __version__ = "0.1.0"
 
 # Each name and its subpackage. They load on first use, which keeps `import gmrf` quick.
 _HOMES = {
+    "BayesianRegression": "regression",
     "Factor": "linalg",
     "GMRF": "field",
     "Mesh": "mesh",

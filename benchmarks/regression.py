@@ -1,0 +1,109 @@
+"""Bayesian regression beside scikit-learn and bayesianbandits. Ours includes ``coef_std_``."""
+
+import itertools
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import BayesianRidge, Ridge
+
+import gmrf
+from benchmarks._harness import agree, best_time, target
+
+
+def with_target(X, rng):
+    return X, X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0])
+
+
+def from_columns(columns, values, d):
+    n, k = columns.shape
+    X = sp.csr_array((values.ravel(), columns.ravel(), k * np.arange(n + 1)), (n, d))
+    X.sum_duplicates()
+    X.indices, X.indptr = sp.safely_cast_index_arrays(X)
+    return X
+
+
+def band(n, d, seed=0):
+    """Seven non-zeros a row, within a band of 25."""
+    rng = np.random.default_rng(seed)
+    shapes = np.array([rng.choice(25, 7, replace=False) for _ in range(4096)])
+    columns = rng.integers(0, d - 24, (n, 1)) + shapes[rng.integers(0, 4096, n)]
+    return with_target(from_columns(columns, rng.normal(size=(n, 7)), d), rng)
+
+
+def crossed(n, levels):
+    rng = np.random.default_rng(0)
+    columns = rng.integers(0, levels, (n, len(levels))) + np.cumsum([0, *levels[:-1]])
+    return with_target(from_columns(columns, np.ones(columns.shape), sum(levels)), rng)
+
+
+def fitted(X, y, **options):
+    model = gmrf.BayesianRegression(**options).fit(X, y)
+    model.coef_std_  # noqa: B018  (results are computed when read)
+    return model
+
+
+def report(job, ours, peer, theirs, at_least=None):
+    print(f"{job}: {ours:.3g} s; {peer} {theirs:.3g} s; {theirs / ours:.1f} ×", flush=True)
+    if at_least:
+        target(job, theirs / ours, at_least=at_least)
+
+
+def dense(n, d, at_least=None):
+    rng = np.random.default_rng(0)
+    X, y = with_target(rng.normal(size=(n, d)), rng)
+    ours, model = best_time(lambda: fitted(X, y))
+    theirs, peer = best_time(lambda: BayesianRidge().fit(X, y))
+    agree(model.predict(X), peer.predict(X), 1e-2)  # it has hyperpriors, and stops early
+    report(f"Dense {n:,} × {d:,}, variances learned", ours, "BayesianRidge", theirs, at_least)
+
+
+def sparse():
+    X, y = band(10**6, 10**5)
+    given = {"prior_var": 1.0, "noise_var": 1.0, "fit_intercept": False}
+    ours, model = best_time(lambda: fitted(X, y, **given), gmrf.clear_cache)
+    learned, _ = best_time(lambda: fitted(X, y), gmrf.clear_cache)
+    print(f"Sparse band, with an intercept and the variances learned: {learned:.3g} s")
+    try:
+        from bayesianbandits import NormalRegressor
+        from sksparse import cholmod  # noqa: F401
+    except ImportError:
+        print(f"Sparse band: {ours:.3g} s. Its peer needs bayesianbandits and scikit-sparse.")
+        return
+    by_column = sp.csc_array(X)
+    theirs, peer = best_time(lambda: NormalRegressor(1.0, 1.0, sparse=True).fit(by_column, y))
+    agree(model.coef_, peer.coef_)
+    report("Sparse 10⁶ × 10⁵ band, variances given", ours, "bayesianbandits", theirs, 3)
+
+    def stream(learner, form, count):
+        """The mean over many rows, so that ours pays for its occasional new factor."""
+        rows = itertools.cycle([(form(X[[i]]), y[[i]], form(X[[i + 1]])) for i in range(count)])
+
+        def job():
+            for row, value, query in itertools.islice(rows, count):
+                learner.partial_fit(row, value)
+                learner.predict(query)
+
+        return best_time(job)[0] / count
+
+    ours, theirs = stream(model, sp.csr_array, 200), stream(peer, sp.csc_array, 3)
+    report("One more row, then a prediction", ours, "bayesianbandits", theirs, 15)
+
+
+def one_hot():
+    X, y = crossed(10**6, [20_000, 500, 20])
+    ours, model = best_time(lambda: fitted(X, y, prior_var=1.0, noise_var=1.0), gmrf.clear_cache)
+    theirs, peer = best_time(lambda: Ridge(solver="sparse_cg", tol=1e-8).fit(X, y))
+    agree(model.predict(X), peer.predict(X), 1e-4)
+    report("Crossed factors, 10⁶ × (20,000 + 500 + 20)", ours, "Ridge, means only,", theirs)
+
+
+def main():
+    warnings.simplefilter("ignore", ConvergenceWarning)  # wide data can be fitted exactly
+    dense(100_000, 200, at_least=5)
+    dense(20_000, 2_000, at_least=5)
+    dense(200, 4_000)
+    dense(50, 5)
+    sparse()
+    one_hot()

@@ -1,0 +1,297 @@
+"""``BayesianRegression``: the scikit-learn face of the posterior."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from gmrf._errors import listing
+from gmrf._types import Floats, MatrixLike, Seed
+from gmrf.field import GMRF
+from gmrf.regression._posterior import Posterior
+from gmrf.regression._robust import RobustPosterior, fit_robustly
+from gmrf.regression._rows import Rows, as_design, as_rows
+from gmrf.regression._settings import columns_of, settings_of
+from gmrf.regression._statistics import Statistics
+from gmrf.regression._store import Store
+
+
+class BayesianRegression(RegressorMixin, BaseEstimator):
+    """Linear regression with a Gaussian prior: y = Xθ + N(0, noise_var).
+
+    Each row adds xxᵀ/σ² to the posterior's P and xy/σ² to its J, so rows may come in any batches.
+    X may be dense, sparse or a DataFrame. Results are computed when they are first read.
+
+    Parameters
+    ----------
+    prior_var : float, optional
+        The variance of each coefficient, or what multiplies the covariance of ``prior``.
+        ``inf`` is a flat prior. By default it is learned, by maximising the evidence.
+    noise_var : float, optional
+        By default it is learned too.
+    prior : GMRF, optional
+        Any field with one variable for each column, matched by label to a DataFrame's.
+    fit_intercept : bool
+        The intercept has a flat prior.
+    forgetting : float in (0, 1]
+        Each new row multiplies the weights of all earlier ones by this. The prior keeps its own.
+    noise_df : float, optional
+        Student-t noise with these degrees of freedom and squared scale ``noise_var``; ``fit`` only.
+    method : {"auto", "direct", "iterative"}
+        A Cholesky factor, or conjugate gradients. "auto" takes the cheaper one if both variances
+        are given, and the factor otherwise.
+
+    Examples
+    --------
+    >>> model = BayesianRegression(prior_var=1.0, noise_var=1.0, fit_intercept=False)
+    >>> model.fit([[1.0], [1.0]], [2.0, 4.0]).coef_
+    array([2.])
+    >>> model.partial_fit([[1.0]], [6.0]).predict([[2.0]], return_std=True, include_noise=False)
+    (array([6.]), array([1.]))
+    """
+
+    _posterior: Posterior
+
+    def __init__(
+        self,
+        prior_var: float | None = None,
+        noise_var: float | None = None,
+        prior: GMRF | None = None,
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+        noise_df: float | None = None,
+        method: str = "auto",
+    ) -> None:
+        self.prior_var = prior_var
+        self.noise_var = noise_var
+        self.prior = prior
+        self.fit_intercept = fit_intercept
+        self.forgetting = forgetting
+        self.noise_df = noise_df
+        self.method = method
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_posterior" in vars(self)
+
+    # Rows in and out
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start again from these rows. A weight counts as that many copies of its row."""
+        rows = as_rows(X, y, sample_weight)
+        if not rows.weights.any():
+            raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
+        return self._start(rows, X)
+
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows. Any batches give the result of one ``fit``.
+
+        With both variances given and no forgetting, the next read pays two solves for each of a
+        few new rows. Otherwise it factorizes again.
+        """
+        self._refuse("partial_fit")
+        if not self.__sklearn_is_fitted__():
+            return self._start(as_rows(X, y, sample_weight), X)
+        self._posterior = self._current().plus(as_rows(self._design(X), y, sample_weight))
+        return self
+
+    def merge(self, other: "BayesianRegression") -> Self:
+        """Add the rows of another model, which is left as it was. This model's prior holds."""
+        if not isinstance(other, BayesianRegression):
+            raise TypeError(f"merge needs another BayesianRegression, not {type(other).__name__}.")
+        theirs = other._fitted
+        for model in (self, other):
+            model._refuse("merge", ordered=True)
+        if theirs.settings.fit_intercept != self.fit_intercept:
+            raise ValueError("merge needs both models to have the same fit_intercept.")
+        if not self.__sklearn_is_fitted__():
+            self._posterior = Posterior(settings_of(self), theirs.store, theirs.columns)
+            for name in {"n_features_in_", "feature_names_in_"} & vars(other).keys():
+                setattr(self, name, getattr(other, name))
+            return self
+        ours = self._current()
+        self._check_columns(theirs.columns)
+        self._posterior = ours.on(ours.store.merged(theirs.store))
+        return self
+
+    def remove(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Take back rows that were added, with the weights that they had."""
+        self._refuse("remove", ordered=True)
+        ours, rows = self._current(), as_rows(self._design(X), y, sample_weight)
+        self._posterior = ours.on(ours.store.minus(rows))
+        return self
+
+    # Questions
+
+    def predict(self, X: MatrixLike, return_std: bool = False, include_noise: bool = True) -> Any:
+        """The mean at each row, or ``(mean, std)`` with variance noise_var + xᵀP⁻¹x.
+
+        ``include_noise=False`` leaves noise_var out, for the uncertainty of the mean itself.
+        """
+        posterior, X = self._fitted, self._design(X)
+        mean = posterior.predict(X)
+        if not return_std:
+            return mean
+        return mean, np.sqrt(posterior.predictive_var(X) + bool(include_noise) * self.noise_var_)
+
+    def predict_loo(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        return_std: bool = False,
+        include_noise: bool = True,
+    ) -> Any:
+        """For rows that were fitted: what ``predict`` would give at each, had it been left out.
+
+        Exact at the fitted variances: y − (y − ŷ) / (1 − h), with leverage h = w xᵀP⁻¹x / σ².
+        """
+        posterior = self._fitted
+        self._refuse("predict_loo", ordered=True)
+        X, y, weights = as_rows(self._design(X), y, sample_weight)
+        var = posterior.predictive_var(X)
+        rest = 1 - weights * var / self.noise_var_
+        if rest.min() < 1e-11:
+            raise ValueError(
+                f"Row {listing(np.flatnonzero(rest < 1e-11))} cannot be left out: it was never "
+                "fitted with this weight, or nothing else determines its prediction."
+            )
+        mean = y - (y - posterior.predict(X)) / rest
+        std = np.sqrt(var / rest + bool(include_noise) * self.noise_var_)
+        return (mean, std) if return_std else mean
+
+    def sample_coef(self, size: int | None = None, rng: Seed = None) -> Floats:
+        """Joint posterior draws of ``coef_``, followed by ``intercept_`` if there is one.
+
+        The shape is (k,) or (size, k), with k the number of features plus one for the intercept.
+        """
+        return self._fitted.sample(size, rng)
+
+    @property
+    def coef_(self) -> Floats:
+        """The posterior mean of the coefficients."""
+        return self._fitted.coef
+
+    @property
+    def coef_std_(self) -> Floats:
+        """Their posterior standard deviations, exactly."""
+        return np.sqrt(self._fitted.coef_var())
+
+    @property
+    def intercept_(self) -> float:
+        """The posterior mean of the prediction at x = 0."""
+        return self._fitted.intercept
+
+    @property
+    def prior_var_(self) -> float:
+        """As given, or learned."""
+        return self._fitted.variances.prior
+
+    @property
+    def noise_var_(self) -> float:
+        """As given, or learned."""
+        return self._fitted.variances.noise
+
+    @property
+    def log_evidence_(self) -> float:
+        """log p(y), with density 1 in flat directions. For Student-t noise, a lower bound."""
+        return self._fitted.log_evidence()
+
+    @property
+    def posterior_(self) -> GMRF:
+        """The coefficients by feature name, and last "intercept", the level at ``x_offset_``."""
+        return self._fitted.field
+
+    @property
+    def x_offset_(self) -> Floats:
+        """The mean of each column that was shifted to keep its digits, and zero for the others."""
+        return self._fitted.system.sums.x_offset.copy()
+
+    @property
+    def method_(self) -> str:
+        """The method that ran: "direct" or "iterative"."""
+        return self._fitted.method
+
+    @property
+    def row_weights_(self) -> Floats:
+        """With ``noise_df``: what multiplied each row's weight. Outliers have small values."""
+        posterior = self._fitted
+        if not isinstance(posterior, RobustPosterior):
+            raise AttributeError("row_weights_ exists only after a fit with noise_df.")
+        return posterior.row_weights.copy()
+
+    # State and checks
+
+    @property
+    def _fitted(self) -> Posterior:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This model has no rows yet. Call fit or partial_fit first.")
+        return self._posterior
+
+    def _start(self, rows: Rows, X: Any) -> Self:
+        settings, columns = settings_of(self), columns_of(X, rows.X.shape[1])
+        if settings.noise_df is not None:
+            return self._adopt(fit_robustly(settings, rows, columns), X)
+        empty = Store(Statistics.empty(len(columns), settings.fit_intercept), settings.forgetting)
+        return self._adopt(Posterior(settings, empty, columns).plus(rows), X)
+
+    def _adopt(self, posterior: Posterior, X: Any) -> Self:
+        names = X if hasattr(X, "columns") else np.empty((0, len(posterior.columns)))
+        validate_data(self, names, skip_check_array=True)
+        self._posterior = posterior
+        return self
+
+    def _current(self) -> Posterior:
+        """The posterior, under any parameters that were set since."""
+        old, settings = self._fitted, settings_of(self)
+        if settings[:-1] == old.settings[:-1]:  # the engine stays that of the first rows
+            return old
+        if settings.fit_intercept != old.settings.fit_intercept:
+            raise ValueError("fit_intercept has changed since the first rows. Call fit again.")
+        store = old.store
+        if settings.forgetting != store.forgetting:
+            store = Store.of(store.statistics, settings.forgetting)
+        return Posterior(settings, store, old.columns)
+
+    def _design(self, X: Any) -> Any:
+        columns = self._fitted.columns
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+            self._check_columns(columns_of(X, len(X.columns)))
+            return as_design(X)
+        X = as_design(X)
+        if X.shape[1] != len(columns) or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return X
+
+    def _check_columns(self, theirs: Any) -> None:
+        ours = self._fitted.columns
+        if len(ours) != len(theirs) or not (ours.is_default or theirs.is_default or ours == theirs):
+            raise ValueError(
+                f"The model has the {len(ours):,} features {listing(ours)}, but these rows have "
+                f"the {len(theirs):,} features {listing(theirs)}. They must match, in order."
+            )
+
+    def _refuse(self, action: str, ordered: bool = False) -> None:
+        """Refuse what has no exact meaning under the options, as set now or as fitted."""
+        settings = settings_of(self)
+        fitted = self._posterior.settings if self.__sklearn_is_fitted__() else settings
+        if settings.noise_df is not None or fitted.noise_df is not None:
+            raise ValueError(
+                f"{action} has no exact meaning with noise_df, because each row's weight depends "
+                "on all the other rows. Call fit on the rows that you want."
+            )
+        if ordered and min(settings.forgetting, fitted.forgetting) < 1:
+            raise ValueError(
+                f"{action} has no exact meaning with forgetting, because a row's weight depends on "
+                "its place in the stream. Use forgetting=1 and sample_weight."
+            )

@@ -1,0 +1,211 @@
+"""The evidence, and the variances that maximise it.
+
+With n rows, f flat directions, r = rank Q, and S the least value of ‖y − Zθ‖² + λ‖θ − μ‖²_Q,
+
+    2 log p(y) = r log λ + log det Q − log det A − (n − f) log 2πσ² − S/σ².
+
+Whichever variances are unknown, σ² follows from λ, so the search has one dimension.
+"""
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gmrf._types import Floats
+from gmrf.optimize import maximize
+from gmrf.regression._settings import Settings
+from gmrf.regression._system import Solution, System
+
+_FLOOR = 1e-8  # of λ, against the diagonal of XᵀX
+_CEILING = 1e9
+_ROUNDING = 1e-14  # of a sum of squared residuals, against yᵀy
+_UNEVEN = 1e4  # columns whose squared scales differ this much can give several maxima
+
+
+class Variances(NamedTuple):
+    """``notice`` says why the search ended anywhere but at a maximum."""
+
+    prior: float
+    noise: float
+    notice: str = ""
+
+    def warn(self) -> None:
+        if self.notice:
+            warnings.warn(self.notice, ConvergenceWarning, stacklevel=2)
+
+
+def log_evidence(system: System, solution: Solution, noise_var: float, count: float) -> float:
+    theta = solution.mean_at(system.sums.x_offset, system.sums.y_offset)
+    residual, penalty = system.misfits(theta)
+    value = _varying_terms(system, solution, noise_var, count, residual + solution.ratio * penalty)
+    return value + system.prior.logdet() / 2
+
+
+def _varying_terms(system: System, at: Solution, noise: float, count: float, S: float) -> float:
+    prior = system.prior
+    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.factor.logdet()
+    return (volumes - (count - prior.flat_count) * math.log(2 * math.pi * noise) - S / noise) / 2
+
+
+class Point(NamedTuple):
+    solution: Solution
+    noise: float
+    residual: float
+    penalty: float
+
+
+class Search:
+    """The evidence as a function of log λ."""
+
+    def __init__(self, system: System, settings: Settings, count: float) -> None:
+        self.system, self.count = system, count
+        self.prior_var, self.noise_var = settings.prior_var, settings.noise_var
+        self.freedom = count - system.prior.flat_count
+        if self.noise_var is None and self.freedom <= 1e-9 * count:
+            raise ValueError(
+                f"Learning noise_var takes more rows than the {system.prior.flat_count:,} that the "
+                f"intercept and the prior's flat directions use up, but the total weight is "
+                f"{count:g} (n_samples={count:g}). A weight counts as that many rows. Add rows, "
+                "scale the weights to average one, or give noise_var."
+            )
+        sums = system.sums
+        self.size = sums.yy + sums.weight * (1e-8 * sums.y_offset) ** 2 or max(count, 1.0)
+        self.scales = _column_scales(system)
+        self._latest: tuple[float, Point] | None = None
+
+    def at(self, x: float) -> Point:
+        if self._latest is None or self._latest[0] != x:
+            self._latest = None  # one factor at a time
+            solution = self.system.solve(math.exp(x))
+            residual, penalty = self.system.misfits(solution.mean)
+            if self.noise_var is not None:
+                noise = self.noise_var
+            elif self.prior_var is not None and solution.ratio:
+                noise = solution.ratio * self.prior_var
+            else:
+                noise = max(residual + solution.ratio * penalty, _ROUNDING * self.size)
+                noise /= self.freedom
+            self._latest = x, Point(solution, noise, residual, penalty)
+        return self._latest[1]
+
+    def value(self, x: float) -> float:
+        solution, noise, residual, penalty = self.at(x)
+        S = residual + solution.ratio * penalty
+        return _varying_terms(self.system, solution, noise, self.count, S)
+
+    def balance(self, x: float, determined: float | None = None) -> tuple[float, float]:
+        """Two positive terms. Half their difference is the slope, and MacKay's step their ratio."""
+        solution, noise, residual, penalty = self.at(x)
+        gamma = self.system.determined(solution) if determined is None else determined
+        if self.prior_var is None:
+            return gamma, solution.ratio * penalty / noise
+        return residual / noise, self.freedom - gamma
+
+    def step(self, x: float) -> float:
+        up, down = self.balance(x)
+        return math.log(up / down) if up > 0 and down > 0 else 0.0
+
+    def box(self) -> tuple[float, float, float]:
+        """The floor, the start and the ceiling of log λ."""
+        typical, count = float(np.quantile(self.scales, 0.5, method="lower")), max(self.count, 1.0)
+        if self.prior_var is not None:  # start with all of y as noise
+            start = math.log(self.size / count / self.prior_var)
+            return min(math.log(_FLOOR * typical), start - 9), start, start + 200
+        start = math.log(typical * min(len(self.scales) / count, 1e3))  # as much signal as noise
+        floor = math.log(_FLOOR * typical) - (0 if self.noise_var is None else 200)
+        return floor, max(start, floor), math.log(_CEILING * self.scales.mean())
+
+    def result(
+        self, x: float, low: bool, high: bool, converged: bool
+    ) -> tuple[Variances, Solution]:
+        solution, noise, *_ = self.at(x)
+        prior = noise / solution.ratio if self.prior_var is None else self.prior_var
+        notice = ""
+        if not converged:
+            notice = (
+                "The search for the variances stopped short of the evidence's maximum. "
+                "Scale the columns alike, or give prior_var and noise_var."
+            )
+        elif low:
+            notice = (
+                f"The rows can be fitted exactly, so noise_var stopped at its floor, {noise:.3g}. "
+                "Give noise_var if you know it."
+            )
+        elif high:
+            notice = (
+                f"The rows show no departure from the prior's mean, so prior_var stopped at its "
+                f"floor, {prior:.3g}. Give prior_var if you know it."
+            )
+        return Variances(float(prior), float(noise), notice), solution
+
+
+def learn(
+    system: System, settings: Settings, count: float, guess: float | None = None
+) -> tuple[Variances, Solution]:
+    """The variances, given or learned, and the solution there. ``guess`` is a λ to start from."""
+    if settings.prior_var is not None and settings.noise_var is not None:
+        variances = Variances(settings.prior_var, settings.noise_var)
+        return variances, system.solve(variances.noise / variances.prior)
+    search = Search(system, settings, count)
+    if system.prior.is_flat:
+        exact = search.at(-math.inf).residual <= _ROUNDING * search.size
+        return search.result(-math.inf, exact, False, True)
+    floor, x, ceiling = search.box()
+    if guess is not None:
+        x = math.log(guess)
+    elif settings.prior_var is None and search.scales.max() > _UNEVEN * search.scales.min():
+        x = _best_of_a_scan(search, x)
+        floor = min(floor, x)
+    x = min(max(x, floor), ceiling)
+    x, converged = _climb(search, x, floor, ceiling)
+    # Many precise rows put a true maximum under the floor. There, residuals are still left.
+    while converged and x <= floor and search.at(x).residual > 10 * _ROUNDING * search.size:
+        deeper, found = _climb(search, x, floor - 7, ceiling)
+        if not found:
+            break
+        x, floor = deeper, floor - 7
+    return search.result(x, x <= floor, x >= ceiling, converged)
+
+
+def _climb(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
+    # One fixed-point step lands close when the rows are informative, and gives the curvature.
+    closer = min(max(x + min(max(search.step(x), -7), 7), floor), ceiling)
+    if _beats(search, closer, search.value(x)):
+        x = closer
+    curvature = max(min(search.balance(x)) / 2, 1.0)
+
+    def objective(point: Floats) -> tuple[float, float]:
+        up, down = search.balance(point[0])
+        return search.value(point[0]) / curvature, (up - down) / 2 / curvature
+
+    best = maximize(objective, [x], floor, ceiling, tolerance=3e-7)
+    return float(best.x[0]), best.converged
+
+
+def _beats(search: Search, x: float, to_beat: float) -> bool:
+    try:
+        return search.value(x) > to_beat
+    except np.linalg.LinAlgError:
+        return False
+
+
+def _best_of_a_scan(search: Search, start: float) -> float:
+    low, high = np.log([search.scales.min() / max(search.count, 1.0), search.scales.max()])
+    best, value = start, search.value(start)
+    for x in np.linspace(low, high, min(int((high - low) / 4) + 2, 12)):
+        if _beats(search, x, value):
+            best, value = x, search.value(x)
+    return best
+
+
+def _column_scales(system: System) -> Floats:
+    """The diagonal of XᵀWX against that of Q, for the columns that vary."""
+    sums, Q = system.sums, system.prior.diagonal
+    squares = sums.gram.diagonal()
+    spread = squares - np.square(sums.x_sum) / sums.weight if sums.centred else squares
+    rounding = 1e-10 * squares + sums.weight * np.square(1e-14 * sums.x_offset)
+    varies = (spread > rounding) & (Q > 0)
+    return spread[varies] / Q[varies] if varies.any() else np.ones(1)

@@ -1,0 +1,174 @@
+"""Products of a design with itself, on all threads."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.linalg._jit import bare_kernel, kernel
+from gmrf.linalg._threads import parallel, serial_blas, threads_for
+from gmrf.regression._rows import Rows, parts
+
+ADVICE = 'Pass method="iterative", which never forms it.'
+
+
+def dense_gram(rows: Rows, x_offset: Floats, y_offset: float) -> Floats:
+    """ZᵀWZ for Z = [X − x_offset, 1, y − y_offset], cast and shifted a block at a time."""
+    X, y, weights = rows
+    n, d = X.shape
+    threads = threads_for(n * d * d / 4) if n > d else 1
+    require_memory(8 * (2 * threads + 1) * d * d, f"XᵀX for {d:,} dense features", ADVICE)
+    step = max(2**18 // (d + 2), min(2 * d, 4096))
+
+    def product(span: range) -> Floats:
+        total, buffer = None, np.empty((min(step, len(span)), d + 2))
+        for top in span[::step]:
+            some = slice(top, min(top + step, span.stop))
+            Z = buffer[: some.stop - top]
+            np.subtract(X[some], x_offset, out=Z[:, :d])
+            Z[:, d], Z[:, d + 1] = 1.0, y[some] - y_offset
+            if (weights[some] != 1).any():
+                Z *= np.sqrt(weights[some])[:, None]
+            total = Z.T @ Z if total is None else np.add(total, Z.T @ Z, out=total)
+        assert total is not None
+        return total
+
+    if threads == 1:
+        return product(range(n))
+    with serial_blas():
+        first, *others = parallel(product, spans(n, threads), threads)
+    return sum(others, first)
+
+
+def spans(n: int, count: int) -> list[range]:
+    """0…n−1 in up to ``count`` even pieces."""
+    step = -(-n // count)
+    return [range(top, min(top + step, n)) for top in range(0, n, step)]
+
+
+def sparse_gram(X: Sparse, weights: Floats) -> Sparse:
+    """XᵀWX as a sorted CSR array, exactly symmetric."""
+    d, lengths = X.shape[1], np.diff(X.indptr)
+    pairs = float(np.square(lengths, dtype=float).sum())
+    if min(pairs, d * d) > 2**24:
+        entries = gram_size(X)
+        require_memory(40 * entries, f"XᵀX, with about {entries:,.0f} entries,", ADVICE)
+    if (weights != 1).any():
+        X = sp.csr_array((X.data * np.repeat(np.sqrt(weights), lengths), *parts(X)[1::-1]), X.shape)
+    by_row, by_column, threads = parts(X), parts(X.tocsc()), threads_for(4 * pairs)
+
+    def some_rows(span: range) -> tuple[Ints, Ints, Floats]:
+        return _gram_rows(*by_row, *by_column, span.start, span.stop)
+
+    pieces = parallel(some_rows, spans(d, 1 if threads == 1 else 8 * threads), threads)
+    counts, indices, values = map(np.concatenate, zip(*pieces, strict=True))
+    indptr = np.zeros(d + 1, np.int32 if len(values) < 2**31 else np.int64)
+    np.cumsum(counts, out=indptr[1:])
+    gram = sp.csr_array((values, indices, indptr), (d, d))
+    gram.sort_indices()
+    return gram
+
+
+@kernel
+def _gram_rows(
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    starts: Ints,
+    members: Ints,
+    entries: Floats,
+    low: int,
+    high: int,
+) -> tuple[Ints, Ints, Floats]:
+    """Rows low…high−1 of XᵀX, from X by row and by column (Gustavson)."""
+    d = len(starts) - 1
+    sums, seen, found = np.zeros(d), np.zeros(d, np.bool_), np.empty(d + 1, np.int32)
+    counts, used = np.empty(high - low, np.int64), 0
+    columns, values = np.empty(d, np.int32), np.empty(d)
+    for j in range(low, high):
+        count, first, last = 0, d, 0
+        for p in range(starts[j], starts[j + 1]):
+            i, x = np.uint64(members[np.uint64(p)]), entries[np.uint64(p)]
+            for q in range(np.uint64(indptr[i]), np.uint64(indptr[i + np.uint64(1)])):
+                k = np.uint32(indices[q])
+                sums[k] += x * data[q]
+                found[np.uint64(count)] = k
+                count += not seen[k]
+                seen[k] = True
+        for t in range(count):
+            first, last = min(first, found[t]), max(last, found[t])
+        if last - first < 8 * count:  # scanning is then quicker than sorting afterwards
+            count = 0
+            for column in range(first, last + 1):
+                found[count] = column
+                count += seen[column]
+        if used + count > len(values):
+            columns, values = np.concatenate((columns, columns)), np.concatenate((values, values))
+        for t in range(count):
+            k = np.uint32(found[t])
+            columns[used + t], values[used + t] = k, sums[k]
+            sums[k], seen[k] = 0.0, False
+        counts[j - low] = count
+        used += count
+    return counts, columns[:used], values[:used]
+
+
+def gram_size(X: Sparse) -> float:
+    """About how many entries XᵀX has, from 64 of its rows. One pass over X."""
+    d = X.shape[1]
+    # Half are drawn evenly and half by their number of entries, so that rare hubs count fairly.
+    sample = X.indices[:: X.nnz // 2**16 + 1]
+    share = 0.5 / d + 0.5 * np.bincount(sample, minlength=d) / max(len(sample), 1)
+    order = np.argsort(share, kind="stable")
+    cumulative = np.cumsum(share[order])
+    picks = order[np.searchsorted(cumulative, (np.arange(64) + 0.5) / 64 * cumulative[-1])]
+    bits, met = np.zeros(d, np.uint64), np.zeros(d, np.uint64)
+    masks = np.uint64(1) << np.arange(64, dtype=np.uint64)
+    np.bitwise_or.at(bits, picks, masks)
+    _mark_neighbours(*parts(X)[:2], bits, met)
+    degrees = np.array([np.count_nonzero(met & mask) for mask in masks])
+    return float(np.mean(degrees / share[picks]))
+
+
+@bare_kernel
+def _mark_neighbours(indptr: Ints, indices: Ints, bits: Ints, met: Ints) -> None:
+    """Give each column the bits of all columns that share a row with it."""
+    for i in range(len(indptr) - 1):
+        mask = np.uint64(0)
+        for p in range(indptr[i], indptr[i + 1]):
+            mask |= bits[indices[p]]
+        if mask:
+            for p in range(indptr[i], indptr[i + 1]):
+                met[indices[p]] |= mask
+
+
+def column_sums(X: Sparse, y: Floats, weights: Floats) -> Floats:
+    """Σwx, Σwx² and Σwxy, as the rows of a 3 × d array. One pass over X."""
+    arrays, threads = parts(X), threads_for(4 * X.nnz)
+
+    def some_rows(span: range) -> Floats:
+        sums = np.zeros(3 * X.shape[1])
+        _column_sums(*arrays, y, weights, span.start, span.stop, sums)
+        return sums
+
+    return np.sum(parallel(some_rows, spans(len(y), threads), threads), axis=0).reshape(-1, 3).T
+
+
+@bare_kernel
+def _column_sums(
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    y: Floats,
+    w: Floats,
+    low: int,
+    high: int,
+    out: Floats,
+) -> None:
+    for i in range(low, high):
+        weight, target = w[i], y[i]
+        for p in range(indptr[i], indptr[i + 1]):
+            j, x = 3 * np.int64(indices[p]), data[p]
+            out[j] += weight * x
+            out[j + 1] += weight * x * x
+            out[j + 2] += weight * x * target

@@ -1,0 +1,222 @@
+"""The normal equations (ZᵀWZ + λQ) θ = ZᵀWy + λJ, with Z = [X − x_offset, 1].
+
+λ = noise_var / prior_var is their only parameter. The posterior precision is A / noise_var, where
+A is the matrix on the left.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._labels import Labels
+from gmrf._memory import require_memory
+from gmrf._types import Floats, Ints
+from gmrf.field import Natural
+from gmrf.field._subspace import unseen
+from gmrf.linalg import Factor, Symmetric, factorize
+from gmrf.linalg._jit import bare_kernel
+from gmrf.linalg._pattern import intern
+from gmrf.linalg._symmetric import _check_size
+from gmrf.regression._factors import ConstrainedFactor, dense_factor
+from gmrf.regression._rows import parts
+from gmrf.regression._settings import Prior
+from gmrf.regression._statistics import Statistics
+
+_ALWAYS_DENSE = 100  # features
+
+
+class Solution(NamedTuple):
+    """The factor of A and the posterior mean, at one λ. The level leaves out ``y_offset``."""
+
+    ratio: float
+    factor: Factor
+    mean: Floats
+    x_offset: Floats
+    y_offset: float
+
+    def mean_at(self, x_offset: Floats, y_offset: float) -> Floats:
+        """The mean, with its level measured from other offsets."""
+        mean, d = self.mean.copy(), len(x_offset)
+        mean[d:] += (self.y_offset - y_offset) + (x_offset - self.x_offset) @ mean[:d]
+        return mean
+
+
+class System(ABC):
+    """What is the same however the equations are solved."""
+
+    method = "direct"
+
+    def __init__(self, sums: Statistics, prior: Prior, engine: str) -> None:
+        self.sums, self.prior, self.engine = sums, prior, engine
+        self.d, self.n = prior.d, len(prior.labels)
+        self.b = np.append(sums.xy, sums.y_sum)[: self.n]
+
+    @abstractmethod
+    def factor(self, ratio: float) -> Factor: ...
+
+    @abstractmethod
+    def matrix(self, ratio: float) -> Symmetric:
+        """A."""
+
+    def gram_times(self, coef: Floats) -> Floats:
+        return self.sums.gram @ coef
+
+    def times(self, theta: Floats) -> Floats:
+        """ZᵀWZθ."""
+        sums, coef = self.sums, theta[: self.d]
+        if self.n == self.d:
+            return self.gram_times(coef)
+        top = self.gram_times(coef) + sums.x_sum * theta[-1]
+        return np.append(top, sums.x_sum @ coef + sums.weight * theta[-1])
+
+    def padded(self, values: Floats) -> Floats:
+        """With a zero for the intercept."""
+        return np.append(values, 0.0)[: self.n]
+
+    def solve(self, ratio: float) -> Solution:
+        prior = self.prior
+        try:
+            factor = self.factor(ratio)
+        except NotPositiveDefiniteError as error:
+            raise NotPositiveDefiniteError(
+                "Neither the rows nor the prior determine a combination of {variables}, or not "
+                "to any useful accuracy. Drop one of these columns, add rows, give a finite or "
+                "smaller prior_var, or, for an intrinsic prior, pass prior.constrain() or "
+                "fit_intercept=False.",
+                error.variables,
+            ).renamed(prior.labels) from None
+        if prior.is_constrained:  # step from a point that meets the constraints
+            start = self.padded(prior.mode)
+            mean = start + factor._solve((self.b - self.times(start))[:, None])[:, 0]
+        else:
+            mean = factor._solve((self.b + ratio * self.padded(prior.J))[:, None])[:, 0]
+        return Solution(ratio, factor, mean, self.sums.x_offset, self.sums.y_offset)
+
+    def misfits(self, theta: Floats) -> tuple[float, float]:
+        """The weighted sum of squared residuals, and (θ − μ)ᵀQ(θ − μ)."""
+        deviation = theta[: self.d] - self.prior.mode
+        residual = self.sums.yy - theta @ (2 * self.b - self.times(theta))
+        return max(residual, 0.0), max(float(deviation @ self.prior.times(deviation)), 0.0)
+
+    def determined(self, solution: Solution) -> float:
+        """The number of directions that the rows decide and not the prior: rank Q − λ tr(A⁻¹Q)."""
+        prior, factor = self.prior, solution.factor
+        if prior.is_diagonal:
+            trace = factor.inverse_diagonal()[: self.d] @ prior.diagonal
+        else:
+            Q = prior.extended.matrix
+            trace = factor.selected_inverse(Q.to_scipy()).data @ Q.values
+        return prior.rank - solution.ratio * float(trace)
+
+    def natural(self, ratio: float) -> Natural:
+        """The field with precision A and no information, under the prior's constraints."""
+        prior, matrix = self.prior, self.matrix(ratio)
+        if prior.is_iid:
+            return Natural(matrix, np.zeros(self.n), prior.labels, self.engine)
+        null = prior.extended.prior_null
+        if null is not None and self.n > self.d:  # the intercept is no part of the prior
+            null = null[:-1] if null.shape[0] > 1 else None
+        held = (prior.extended.constraints, self._null, null)
+        return Natural(matrix, np.zeros(self.n), prior.labels, self.engine, *held)
+
+    @cached_property
+    def _null(self) -> Any:
+        """The prior's flat directions that no row sees, and that constraints must then fix."""
+        if not self.prior.is_constrained:
+            return None
+        return unseen(self.prior.extended.null, self.matrix(0.0).to_scipy().T, exhaustive=False)
+
+
+class DirectSystem(System):
+    """With A formed, and factorized by LAPACK if it is dense and by the engine if not."""
+
+    @cached_property
+    def is_dense(self) -> bool:
+        return self.d <= _ALWAYS_DENSE or self.sums.gram.size > 0.4 * self.d**2
+
+    def factor(self, ratio: float) -> Factor:
+        if self.prior.is_constrained:
+            positional = Labels(self.n)
+            return ConstrainedFactor(replace(self.natural(ratio), labels=positional))
+        if not self.is_dense:
+            return factorize(self.matrix(ratio), self.engine)
+        d, sums = self.d, self.sums
+        require_memory(24 * d * d, f"Factorizing {d:,} dense features", 'Try method="iterative".')
+        A = np.empty((self.n, self.n))
+        A[:d, :d] = self._dense_gram
+        A[:d, d:], A[d:, :d], A[d:, d:] = sums.x_sum[:, None], sums.x_sum, sums.weight
+        if self.prior.is_diagonal:
+            A.reshape(-1)[:: self.n + 1][:d] += ratio * self.prior.diagonal
+        else:
+            Q = self.prior.Q.tocoo()
+            A[Q.row, Q.col] += ratio * Q.data
+        return dense_factor(A, self.engine)
+
+    @cached_property
+    def _dense_gram(self) -> Floats:
+        return self.sums.gram.toarray() if sp.issparse(self.sums.gram) else self.sums.gram
+
+    def matrix(self, ratio: float) -> Symmetric:
+        gram, places = self._sparse_gram
+        values = gram.values.copy()
+        values[places] += ratio * self.prior.Q.data
+        return Symmetric(gram.pattern, values)
+
+    @cached_property
+    def _sparse_gram(self) -> tuple[Symmetric, Ints]:
+        """ZᵀWZ on a pattern with room for Q, so that every λ shares one analysis."""
+        G, Q, sums = sp.csr_array(self.sums.gram), self.prior.Q, self.sums
+        most = G.nnz + Q.nnz + 2 * self.n
+        _check_size(most)
+        indptr, places = np.zeros(self.n + 1, np.int32), np.empty(Q.nnz, np.int64)
+        indices, values = np.empty(most, np.int32), np.empty(most)
+        border = np.append(sums.x_sum, sums.weight)
+        _bordered_union(*parts(G), *parts(Q)[:2], border, indptr, indices, values, places)
+        return Symmetric(intern(indptr, indices[: indptr[-1]]), values[: indptr[-1]]), places
+
+
+@bare_kernel
+def _bordered_union(
+    g_indptr: Ints,
+    g_indices: Ints,
+    g_values: Floats,
+    q_indptr: Ints,
+    q_indices: Ints,
+    border: Floats,
+    indptr: Ints,
+    indices: Ints,
+    values: Floats,
+    places: Ints,
+) -> None:
+    """G on the union of its pattern and Q's, with a last row and column if ``indptr`` has room.
+
+    ``places`` receives the position of each of Q's entries.
+    """
+    d, used = len(g_indptr) - 1, 0
+    bordered = len(indptr) > len(g_indptr)
+    for j in range(d):
+        p, q = np.int64(g_indptr[j]), np.int64(q_indptr[j])
+        while p < g_indptr[j + 1] or q < q_indptr[j + 1]:
+            g_next = g_indices[p] if p < g_indptr[j + 1] else d
+            q_next = q_indices[q] if q < q_indptr[j + 1] else d
+            indices[used], values[used] = min(g_next, q_next), 0.0
+            if g_next <= q_next:
+                values[used] = g_values[p]
+                p += 1
+            if q_next <= g_next:
+                places[q] = used
+                q += 1
+            used += 1
+        if bordered:
+            indices[used], values[used] = d, border[j]
+            used += 1
+        indptr[j + 1] = used
+    if bordered:
+        for j in range(d + 1):
+            indices[used + j], values[used + j] = j, border[j]
+        indptr[d + 1] = used + d + 1

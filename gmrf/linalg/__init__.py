@@ -3,6 +3,7 @@
 from gmrf.linalg._analysis import analysis_of
 from gmrf.linalg._direct import cholesky, factorize
 from gmrf.linalg._factor import Factor, dense_blocks
+from gmrf.linalg._fill import Fill, estimate_fill, estimate_gram_fill
 from gmrf.linalg._iterative import IterativeFactor
 from gmrf.linalg._normal import NormalEquations
 from gmrf.linalg._pattern import Pattern, clear_cache
@@ -16,6 +17,7 @@ from gmrf.linalg._symmetric import (
 
 __all__ = [
     "Factor",
+    "Fill",
     "IterativeFactor",
     "NormalEquations",
     "Pattern",
@@ -25,6 +27,8 @@ __all__ = [
     "cholesky",
     "clear_cache",
     "dense_blocks",
+    "estimate_fill",
+    "estimate_gram_fill",
     "factorize",
     "from_entries",
     "from_triangles",

@@ -22,7 +22,8 @@ from gmrf.linalg._symmetric import Symmetric
 from gmrf.linalg._system import System, new_panel, over_blocks, row_blocks
 from gmrf.linalg._threads import parallel, threads_for
 
-_OMEGA = 1.5
+# Between the best for lattices, 1.6, and for irregular graphs, 1.2.
+_OMEGA = 1.4
 # A share of the diagonal that is clearly more than rounding.
 _CLEAR = 1e-6
 

@@ -3,6 +3,7 @@
 Constraints on separate components stay separate, so thousands of them cost no more than one.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
+from gmrf.linalg._jit import bare_kernel
 
 OVERLAPPING = "Overlapping constraints and null directions are dense work."
 
@@ -90,10 +92,61 @@ def sums(positions: Ints, values: Floats, n: int) -> Floats:
 
 def row_norms(A: Sparse) -> Floats:
     """Of a CSR array, without overflow or underflow."""
-    rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
-    total = sums(rows, np.abs(A.data), A.shape[0])
-    shares = A.data / np.where(total > 0, total, 1)[rows]
-    return total * np.sqrt(sums(rows, shares * shares, A.shape[0]))
+    norms = np.empty(A.shape[0])
+    _row_norms(A.indptr.astype(np.int64), np.array(A.data), norms)
+    return norms
+
+
+@bare_kernel
+def _row_norms(indptr: Ints, data: Floats, norms: Floats) -> None:
+    for row in range(len(norms)):
+        total = squares = 0.0
+        for p in range(indptr[row], indptr[row + 1]):
+            total += abs(data[p])
+        for p in range(indptr[row], indptr[row + 1]):
+            share = data[p] / total
+            squares += share * share
+        norms[row] = total * math.sqrt(squares) if total else 0.0
+
+
+def row_products(U: Any, W: Any) -> Floats:
+    """The diagonal of UWᵀ."""
+    if sp.issparse(U) or sp.issparse(W):
+        return (U * W).sum(axis=1)
+    return np.einsum("ij,ij->i", U, W)
+
+
+def row_forms(W: Any, M: Any) -> Floats:
+    """The diagonal of WMWᵀ."""
+    if not (sp.issparse(W) and sp.issparse(M)):
+        return row_products(W @ M, W)
+    forms, both = np.empty(W.shape[0]), (W.tocsr(), M.tocsr())
+    arrays = [(X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data) for X in both]
+    _row_forms(*arrays[0], *arrays[1], np.zeros(M.shape[0]), forms)
+    return forms
+
+
+@bare_kernel
+def _row_forms(
+    start: Ints,
+    columns: Ints,
+    W: Floats,
+    indptr: Ints,
+    indices: Ints,
+    M: Floats,
+    w: Floats,
+    out: Floats,
+) -> None:
+    for row in range(len(out)):
+        total = 0.0
+        for p in range(start[row], start[row + 1]):
+            w[columns[p]] = W[p]
+        for p in range(start[row], start[row + 1]):
+            for q in range(indptr[columns[p]], indptr[columns[p] + 1]):
+                total += W[p] * M[q] * w[indices[q]]
+        for p in range(start[row], start[row + 1]):
+            w[columns[p]] = 0.0
+        out[row] = total
 
 
 def scale_rows(A: Sparse, factors: Floats) -> Sparse:

@@ -22,7 +22,9 @@ from gmrf.field._blocks import (
     dense,
     gram,
     inverse_and_logdet,
+    row_forms,
     row_norms,
+    row_products,
     scale_rows,
     selection,
     square_blocks,
@@ -172,7 +174,7 @@ class Covariance:
             W = self.Z if A is None else A
             W = W[rows] if step < len(var) else W
             W = W if A is None else W @ self.Z
-            var[rows] -= _row_products(W @ self.inner, W)
+            var[rows] -= row_forms(W, self.inner)
         return np.maximum(var, 0)  # a combination that is fixed may round to either side of zero
 
     def gradient_moments(self) -> tuple[Floats, Floats]:
@@ -181,8 +183,8 @@ class Covariance:
         if self.Z is None:
             return np.ones(matrix.n), matrix.diagonal()
         G, At = self.Z @ self.inner[:, : self._A.shape[0]], self._A.T.tocsr()
-        pulled = _row_products(At, matrix.to_scipy() @ G)
-        return 1 - _row_products(At, G), matrix.diagonal() - pulled
+        pulled = row_products(At, matrix.to_scipy() @ G)
+        return 1 - row_products(At, G), matrix.diagonal() - pulled
 
     def selected(self, pattern: MatrixLike | None) -> Sparse:
         S = self.factor.selected_inverse(pattern)
@@ -191,18 +193,12 @@ class Covariance:
             step = _CHUNK if sp.issparse(self.Z) else max(_CHUNK // self.Z.shape[1], 1)
             for top in range(0, S.nnz, step):
                 some = slice(top, top + step)
-                S.data[some] -= _row_products(left[S.indices[some]], self.Z[columns[some]])
+                S.data[some] -= row_products(left[S.indices[some]], self.Z[columns[some]])
         return S
 
 
 def _product(A: Sparse, B: Any) -> Any:
     return A @ B if sp.issparse(B) or B.shape[1] < 8 else compact(A) @ B
-
-
-def _row_products(U: Any, W: Any) -> Floats:
-    if sp.issparse(U) or sp.issparse(W):
-        return (U * W).sum(axis=1)
-    return np.einsum("ij,ij->i", U, W)
 
 
 def _log_abs_det(M: Sparse) -> float:

@@ -34,15 +34,15 @@ def _packings(factor: Factor, B: Sparse, variables: Ints | None = None) -> Itera
     variables = np.arange(n) if variables is None else variables
     component = factor._matrix.pattern.components
     count = int(component.max()) + 1
-    row = np.repeat(np.arange(k), np.diff(B.indptr))
-    key = component[B.indices].astype(np.int64) * k + row
-    run = np.r_[True, key[1:] != key[:-1]]  # sorting runs, not entries
-    keys, piece = np.unique(key[run], return_inverse=True)
-    piece = piece[np.cumsum(run) - 1]
+    # Sort runs of entries that lie in one row and one component, not the entries themselves.
+    where, opens = component[B.indices], np.zeros(B.nnz + 1, bool)
+    opens[1:-1], opens[B.indptr] = where[1:] != where[:-1], True
+    runs = np.flatnonzero(opens)
+    row = np.searchsorted(B.indptr, runs[:-1], side="right") - 1
+    keys, piece = np.unique(where[runs[:-1]].astype(np.int64) * k + row, return_inverse=True)
     start = np.searchsorted(keys, np.arange(count + 1) * k)
-    load = np.diff(start)[component]
-    width = int(load.max())
-    if width > 16 and n * width > 8 * load.sum() + 2**20:
+    width = int(np.diff(start).max())
+    if width > 16 and n * width > 8 * (load := np.diff(start)[component]).sum() + 2**20:
         for group in (load > width // 4, (load > 0) & (load <= width // 4)):
             part = np.flatnonzero(group)
             if len(part):
@@ -50,8 +50,10 @@ def _packings(factor: Factor, B: Sparse, variables: Ints | None = None) -> Itera
                 yield from _packings(smaller, B[:, part], variables[part])
         return
     slot = np.arange(len(keys)) - start[keys // k]
-    pieces = sp.coo_array((B.data, (piece, B.indices)), shape=(len(keys), n))
-    packed = sp.csr_array((B.data, (slot[piece], B.indices)), shape=(width, n))
+    pieces, packed = (
+        sp.coo_array((B.data, (np.repeat(rows, np.diff(runs)), B.indices)), shape=(height, n))
+        for rows, height in ((piece, len(keys)), (slot[piece], width))
+    )
     yield _Packing(factor, variables, component, start, keys % k, pieces, packed)
 
 
@@ -60,6 +62,10 @@ def _unpacked(packing: _Packing, X: Floats, component: Ints, k: int) -> Sparse:
     start = packing.start[component]
     load = packing.start[component + 1] - start
     slots = np.arange(X.shape[1])
+    if load.min() == len(slots):
+        columns = packing.source[start[:, None] + slots].ravel()
+        indptr = np.arange(0, X.size + 1, len(slots))
+        return sp.csr_array((X.ravel(), columns, indptr), shape=(len(X), k))
     used = slots < load[:, None]
     columns = packing.source[(start[:, None] + slots)[used]]
     return sp.csr_array((X[used], columns, np.r_[0, np.cumsum(load)]), shape=(len(X), k))
@@ -97,7 +103,7 @@ def inverse_form(factor: Factor, B: Sparse, what: str, advice: str = "") -> tupl
         energy = sp.csc_array((diagonal, packing.component, np.arange(n + 1)))
         owner = np.repeat(np.arange(len(load)), load)
         products, energies = (np.empty((rows, load.max())) for rows in (len(owner), len(load)))
-        for columns, block in dense_blocks(packing.packed):
+        for columns, block in dense_blocks(packing.packed.tocsr()):
             X = packing.factor._solve(block)
             products[:, columns], energies[:, columns] = packing.pieces @ X, energy @ (X * X)
         part = _unpacked(packing, products, owner, k)

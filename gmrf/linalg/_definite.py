@@ -16,8 +16,9 @@ EPS = float(np.finfo(float).eps)
 
 # An eigenvalue of S under 1e-13 leaves too few digits. A long row's own rounding can be larger.
 _ROUNDING_TERMS = 450
-# A probe finds trace(S⁻¹) this much too small about once in as many tries.
-_PROBE_MARGIN = 1e5
+# Two probes fall short of 1/λ by a factor f about once in 2f tries. With this margin, that is
+# once in a million for a singular matrix, whose λ is hundreds of times under the limit.
+_PROBE_MARGIN = 2e3
 
 _REMEDY = "Observe one of them, or call .constrain() (a matrix of your own needs null_space=)."
 
@@ -31,7 +32,8 @@ def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None
     proven = sizes is None and matrix.dominance > 100 * tolerance
     if not proven:
         diagonal = matrix.diagonal()
-        check_diagonal(matrix.values, diagonal)
+        if matrix.dominance == -np.inf:
+            check_diagonal(matrix.values, diagonal)
         sizes = diagonal if sizes is None else np.maximum(sizes, diagonal)
     try:
         triangle = analysis.factorize(matrix.values)
@@ -41,9 +43,7 @@ def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None
         # ‖L⁻¹D^½z‖² estimates trace(S⁻¹), which exceeds 1/λ.
         root = np.sqrt(sizes)[:, None]
         probe = triangle.solve(root * _noise(matrix.n), True, False, overwrite=True)
-        with np.errstate(over="ignore", invalid="ignore"):
-            suspicious = not np.square(probe).sum() * tolerance * _PROBE_MARGIN < 1
-        if suspicious:
+        if not float(np.einsum("ij,ij->", probe, probe)) * tolerance * _PROBE_MARGIN < 1:
             _check_weakest_direction(matrix, triangle, root, probe)
     return triangle
 
@@ -52,10 +52,10 @@ def _noise(n: int) -> Floats:
     """Two fixed vectors of unit variance, with no relation to any model."""
     if n <= len(_NOISE):
         return _NOISE[:n]
-    return (np.random.default_rng(0).random((n, 2)) - 0.5) * np.sqrt(12)
+    return np.random.default_rng(0).uniform(-np.sqrt(3), np.sqrt(3), (2, n)).T
 
 
-_NOISE = np.random.default_rng(0).standard_normal((4096, 2))
+_NOISE = np.random.default_rng(0).standard_normal((2, 4096)).T
 
 
 def check_diagonal(values: Floats, diagonal: Floats) -> None:

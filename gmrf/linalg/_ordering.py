@@ -17,7 +17,7 @@ Orderer = Callable[[Ints, Ints], Ints | None]
 # A method is tried if the best order so far leaves more flops than this for each entry of P.
 _MINIMUM_DEGREE_PAYS = 30_000
 _LANDMARKS_PAY = 6_000
-_PARTITIONER_PAYS = 100_000
+_PARTITIONER_PAYS = 40_000
 _SMALL = 16
 
 
@@ -56,7 +56,8 @@ def best_order(
         if lattice or not pays(_LANDMARKS_PAY):
             return
         landmarks = landmark_coordinates(*graph)
-        has_separators = landmarks.values.max() > 13  # a small world has no small ones
+        # A random graph is about log n / log(degree) edges wide, and has no small separators.
+        has_separators = landmarks.values.max() > 2 + 2 * np.log(n) / np.log(1 + pattern.nnz / n)
         if has_separators:
             yield dissect(landmarks, threads)
         if partitioner and pays(_PARTITIONER_PAYS) and has_separators:

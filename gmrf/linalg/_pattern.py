@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from gmrf._checks import read_only
 from gmrf._types import Floats, Ints, Sparse
@@ -63,8 +62,9 @@ class Pattern:
     @cached_property
     def diagonal(self) -> Ints:
         """The position of each diagonal entry."""
-        every = np.arange(self.n)
-        return self.locate(every, every)
+        found = np.empty(self.n, np.int64)
+        _diagonal(self.indptr, self.indices, found)
+        return found
 
     @cached_property
     def mirror(self) -> Ints:
@@ -74,10 +74,10 @@ class Pattern:
 
     @cached_property
     def components(self) -> Ints:
-        """The connected component of each variable."""
-        graph = self.matrix(np.ones(self.nnz)).T
-        # In a symmetric graph the strong components are the same, and need no transpose.
-        return connected_components(graph, connection="strong")[1]
+        """The connected component of each variable, numbered in order of first appearance."""
+        component = np.empty(self.n, np.int32)
+        _components(self.indptr, self.indices, component)
+        return component
 
     def locate(self, rows: Ints, columns: Ints) -> Ints:
         """The position of each entry, or −1 where it is not stored."""
@@ -88,12 +88,44 @@ class Pattern:
 
 
 @bare_kernel
+def _diagonal(indptr: Ints, indices: Ints, found: Ints) -> None:
+    for j in range(len(found)):
+        above = 0
+        for p in range(indptr[j], indptr[j + 1]):
+            above += indices[p] < j
+        found[j] = indptr[j] + above
+
+
+@bare_kernel
 def _bandwidth(indptr: Ints, indices: Ints) -> int:
     widest = 0
     for j in range(len(indptr) - 1):
         width = j - indices[indptr[j]]
         widest = width if width > widest else widest
     return widest
+
+
+@bare_kernel
+def _components(indptr: Ints, indices: Ints, root: Ints) -> None:
+    """Union-find in one pass. A set's root is its first variable, so links point backwards."""
+    for j in range(len(root)):
+        root[j] = own = j
+        for p in range(indptr[j], indptr[j + 1]):
+            i = indices[p] + 0
+            if i >= j:
+                break
+            while root[i] != i:
+                root[i] = root[root[i]]
+                i = root[i]
+            first, second = (i, own) if i < own else (own, i)
+            root[second] = own = first
+    count = 0
+    for j in range(len(root)):
+        if root[j] == j:
+            root[j] = count
+            count += 1
+        else:
+            root[j] = root[root[j]]
 
 
 @bare_kernel

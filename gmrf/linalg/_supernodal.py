@@ -75,12 +75,13 @@ class SupernodalTriangle(Triangle):
     def solve(self, B: Floats, forward: bool, backward: bool, overwrite: bool = False) -> Floats:
         analysis, layout, columns = self._analysis, self._analysis.layout, B.shape[1]
         threads = threads_for((4 * analysis.stored + 200 * analysis.n) * columns)
-        X = workspace(B, overwrite)
         if columns <= 2:
+            X = B if overwrite else B.copy(order="F")
             parallel(lambda x: solve_vector(layout, self._L, x, forward, backward), X.T, threads)
             return X
 
         # Threads take separate columns, a whole number of cache lines each.
+        X = workspace(B, overwrite)
         width = min(_MOST_COLUMNS, -(-columns // (8 * threads)) * 8)
         cuts = np.arange(0, analysis.stored, _MOST_JOB / (2 * width))
         spans = list(pairwise([*np.searchsorted(layout.panel_start, cuts), len(layout.first) - 1]))

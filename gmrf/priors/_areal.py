@@ -55,8 +55,8 @@ class Neighbourhood:
         if not len(joined):
             return None
         columns = np.cumsum(np.bincount(self.components) > 1)[self.components[joined]] - 1
-        shape = (self.n, columns.max() + 1)
-        return sp.csc_array((np.ones(len(joined)), (joined, columns)), shape=shape)
+        indptr = np.r_[0, np.cumsum(~self.islands)]
+        return sp.csr_array((np.ones(len(joined)), columns, indptr)).tocsc()
 
     def _unit_icar(self) -> GMRF:
         return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels)

@@ -8,7 +8,7 @@ import numpy as np
 from gmrf._memory import free_memory
 from gmrf.field import GMRF
 from gmrf.graph._queries import as_field, components, constraint_rows, edges
-from gmrf.linalg import analysis_of
+from gmrf.linalg import Pattern, analysis_of
 from gmrf.linalg._ordering import best_order
 from gmrf.linalg._tree import Tree, elimination_tree
 
@@ -68,7 +68,7 @@ def summary(g: GMRF) -> Summary:
     (100, 99, 97)
     """
     g = as_field(g)
-    W, A, tree = edges(g), constraint_rows(g), elimination(g)
+    W, A, tree = edges(g), constraint_rows(g), elimination(g._natural.matrix.pattern, g.engine)
     degrees, entries = np.diff(W.indptr), int(tree.counts.sum())
     joined = np.flatnonzero(degrees)
     return Summary(
@@ -85,11 +85,10 @@ def summary(g: GMRF) -> Summary:
     )
 
 
-def elimination(g: GMRF) -> Tree:
-    """The order in which the field's engine would eliminate, and the shape of the factor."""
-    pattern = g._natural.matrix.pattern
+def elimination(pattern: Pattern, engine: str) -> Tree:
+    """The order in which an engine would eliminate, and the shape of the factor."""
     try:
-        analysis = analysis_of(pattern, "auto" if g.engine == "iterative" else g.engine)
+        analysis = analysis_of(pattern, "auto" if engine == "iterative" else engine)
     except MemoryError:  # the size of a factor matters most when it cannot fit
         return best_order(pattern, 1, sqrt(free_memory() / 8))
     return elimination_tree(pattern, analysis.order)

@@ -15,6 +15,7 @@ from gmrf.field import GMRF
 from gmrf.graph._blocks import block_side, factor_counts, matrix_counts
 from gmrf.graph._queries import as_field
 from gmrf.graph._summary import elimination
+from gmrf.graph._view import counted
 from gmrf.plot import _style as style
 
 _MOST_BLOCKS = 200  # along a side, so that each covers a pixel even on a small screen
@@ -42,9 +43,9 @@ def sparsity(g: GMRF, ax: Axes | None = None) -> Axes:
     else:
         _draw_densities([ax], [matrix_counts(matrix, side)], len(g), side)
     _name_variables(ax, g.labels)
-    title = f"Precision: {_counted(np.count_nonzero(matrix.values), 'non-zero')}"
+    title = f"Precision: {counted(np.count_nonzero(matrix.values), 'non-zero')}"
     if (held := g._natural.constraints) is not None:
-        title += f"\n(and {_counted(len(held.e), 'constraint')}, not shown)"
+        title += f"\n(and {counted(len(held.e), 'constraint')}, not shown)"
     ax.set_title(title)
     return ax
 
@@ -59,7 +60,8 @@ def fill(g: GMRF, ax: Sequence[Axes] | None = None) -> np.ndarray:
     'Factor: 15 entries'
     """
     g = drawable(g)
-    tree, matrix, side = elimination(g), g._natural.matrix, block_side(len(g), _MOST_BLOCKS)
+    matrix, side = g._natural.matrix, block_side(len(g), _MOST_BLOCKS)
+    tree = elimination(matrix.pattern, g.engine)
     if (entries := int(tree.counts.sum())) > _MOST_FACTOR_ENTRIES:
         raise ValueError(
             f"The factor has {entries:,} entries, too many to draw. "
@@ -82,7 +84,7 @@ def fill(g: GMRF, ax: Sequence[Axes] | None = None) -> np.ndarray:
             _name_variables(panel, g.labels[tree.order])
         else:
             _name_variables(panel, Labels(len(g)), "elimination step")
-    axes[0].set_title(f"Precision: {_counted(P.sum(), 'non-zero')}")
+    axes[0].set_title(f"Precision: {counted(P.sum(), 'non-zero')}")
     axes[1].set_title("Reordered")
     axes[2].set_title(f"Factor: {entries:,} {'entry' if entries == 1 else 'entries'}")
     return axes
@@ -107,7 +109,7 @@ def precision_and_covariance(g: GMRF, ax: Sequence[Axes] | None = None) -> np.nd
     sparsity(g, axes[0])
     _draw_values(axes[1], covariance, "covariance")
     _name_variables(axes[1], g.labels)
-    axes[1].set_title(f"Covariance: {_counted(np.count_nonzero(covariance), 'non-zero')}")
+    axes[1].set_title(f"Covariance: {counted(np.count_nonzero(covariance), 'non-zero')}")
     return axes
 
 
@@ -116,10 +118,6 @@ def drawable(g: Any) -> GMRF:
     if not len(g):
         raise ValueError("The field has no variables, so there is nothing to draw.")
     return g
-
-
-def _counted(count: Any, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _draw_cells(ax: Axes, values: np.ndarray, side: int = 1, **colours: Any) -> Any:

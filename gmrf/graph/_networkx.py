@@ -1,0 +1,146 @@
+"""Fields as networkx graphs, and back. Every attribute is a float, so any file format holds it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._errors import listing
+from gmrf._labels import Labels, as_labels
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.field import GMRF
+from gmrf.field._subspace import span, unseen
+
+_UNDIRECTED = (
+    "For a field on a bare graph, use gmrf.priors.car(G, rho), gmrf.priors.icar(G) or "
+    "GMRF.from_samples(samples, G)."
+)
+_DIRECTED = (
+    "A directed graph is read as x = Σ weight · parent + N(mean, var), with 'weight' on each edge "
+    "and 'var' on each node."
+)
+
+
+def to_networkx(g: GMRF) -> nx.Graph:
+    """See ``GMRF.to_networkx``."""
+    natural, labels = g._natural, np.asarray(g.labels)
+    matrix, G = natural.matrix, nx.Graph()
+    nodes = zip(g.labels, natural.J.tolist(), matrix.diagonal().tolist(), strict=True)
+    G.add_nodes_from(g.labels)
+    for label, J, precision in nodes:
+        G.nodes[label].update(J=J, precision=precision)
+    rows, columns = matrix.pattern.indices, matrix.pattern.columns()
+    kept = (rows > columns) & (matrix.values != 0)
+    parts = labels[columns[kept]], labels[rows[kept]], matrix.values[kept]
+    G.add_edges_from(
+        (u, v, {"precision": value})
+        for u, v, value in zip(*(part.tolist() for part in parts), strict=True)
+    )
+    if natural.constraints is not None:
+        _write_rows(G, labels, "constraint", *natural.constraints)
+    null = natural.null if natural.prior_null is None else natural.prior_null
+    if null is not None:
+        _write_rows(G, labels, "null", null, np.zeros(null.shape[0]))
+    return G
+
+
+def from_networkx(G: nx.Graph, engine: str | None) -> GMRF:
+    """See ``GMRF.from_networkx``."""
+    if not isinstance(G, nx.Graph):
+        raise TypeError(f"G must be a networkx graph, not {type(G).__name__}.")
+    labels = as_labels(list(G))
+    g = (_moralised if G.is_directed() else _undirected)(G, labels, engine)
+    if (rows := _read_rows(G, "null")) is not None and (V := span(rows[0])) is not None:
+        # The graph may have been edited since, so only what P still leaves flat is null.
+        null = unseen(V, g.P.T, exhaustive=False)
+        known = GMRF(g.P, g.J, labels=labels, null_space=None if null is None else null.T)
+        g = GMRF._of(replace(known._natural, prior_null=V, engine=g.engine))
+    rows = _read_rows(G, "constraint")
+    return g if rows is None else g.constrain(*rows)
+
+
+def _undirected(G: nx.Graph, labels: Labels, engine: str | None) -> GMRF:
+    diagonal, J = _of_nodes(G, "precision", None, _UNDIRECTED), _of_nodes(G, "J", 0.0)
+    i, j, values = _of_edges(G, "precision", _UNDIRECTED)
+    half = sp.coo_array((values, (i, j)), shape=(len(G), len(G)))
+    P = half + half.T + sp.diags_array(diagonal, shape=half.shape)
+    return GMRF(P, J, labels=labels, engine=engine)
+
+
+def _moralised(G: nx.DiGraph, labels: Labels, engine: str | None) -> GMRF:
+    """(I − B)x = mean + noise, so P = (I − B)ᵀ diag(1 / var) (I − B)."""
+    var = _of_nodes(G, "var", None, _DIRECTED)
+    mean = _of_nodes(G, "mean", 0.0) + _of_nodes(G, "intercept", 0.0)
+    if len(wrong := np.flatnonzero(var <= 0)):
+        raise ValueError(f"'var' must be positive, but is not at node {listing(labels[wrong])}.")
+    if not nx.is_directed_acyclic_graph(G):
+        cycle = [edge[0] for edge in nx.find_cycle(G)]
+        raise ValueError(
+            f"A Bayesian network has no cycles, but this one has {listing(cycle, 12)}. "
+            "Remove one of those edges, or give precisions on an undirected graph."
+        )
+    parent, child, weight = _of_edges(G, "weight", _DIRECTED)
+    B = sp.coo_array((weight, (child, parent)), shape=(len(G), len(G)))
+    flat = GMRF(sp.csr_array(B.shape), labels=labels, engine=engine)
+    network = flat.observe(mean, sp.eye_array(len(G)) - B, noise_var=var)
+    return GMRF(network.P, network.J, labels=labels, engine=engine)  # proper, with no flat past
+
+
+def _of_nodes(G: nx.Graph, key: str, default: float | None, advice: str = "") -> Floats:
+    values = [value for _, value in G.nodes(data=key, default=default)]
+    return _numbers(values, list(G), "Node", key, advice)
+
+
+def _of_edges(G: nx.Graph, key: str, advice: str) -> tuple[Ints, Ints, Floats]:
+    """The ends and the attribute of each edge but the loops."""
+    edges = [edge for edge in G.edges(data=key) if edge[0] != edge[1]]
+    position = {node: i for i, node in enumerate(G)}
+    i, j = (np.array([position[edge[end]] for edge in edges], int) for end in (0, 1))
+    return i, j, _numbers([edge[2] for edge in edges], edges, "Edge", key, advice)
+
+
+def _numbers(values: list[Any], owners: Sequence[Any], kind: str, key: str, advice: str) -> Floats:
+    if all(issubclass(found, Real) for found in set(map(type, values))):
+        numbers = np.array(values, float)
+        if np.isfinite(numbers).all():
+            return numbers
+    k = next(k for k, v in enumerate(values) if not (isinstance(v, Real) and isfinite(v)))
+    owner = f"{kind} {owners[k][:2] if kind == 'Edge' else owners[k]!r}"
+    if values[k] is None:
+        raise ValueError(f"{owner} has no attribute {key!r}. {advice}".strip())
+    raise ValueError(f"{owner} needs a finite number as its {key!r}, not {values[k]!r}.")
+
+
+def _write_rows(G: nx.Graph, labels: np.ndarray, name: str, A: Sparse, e: Floats) -> None:
+    """Row k of Ax = e becomes ``name_k``: A's entries on their nodes, and e's on the graph."""
+    nodes, values = labels[A.indices].tolist(), A.data.tolist()
+    for k, (start, stop) in enumerate(pairwise(A.indptr.tolist())):
+        G.graph[f"{name}_{k}"] = float(e[k])
+        row = dict(zip(nodes[start:stop], values[start:stop], strict=True))
+        nx.set_node_attributes(G, row, f"{name}_{k}")
+
+
+def _read_rows(G: nx.Graph, name: str) -> tuple[Sparse, Floats] | None:
+    keys = [key for key in G.graph if str(key).rstrip("0123456789") == f"{name}_"]
+    row = {key: k for k, key in enumerate(keys)}
+    entries = [
+        (row[key], j, value, node)
+        for j, (node, attributes) in enumerate(G.nodes(data=True) if keys else ())
+        for key, value in attributes.items()
+        if key in row
+    ]
+    if not entries:
+        return None
+    rows, columns, values, nodes = zip(*entries, strict=True)
+    data = _numbers(list(values), nodes, "Node", f"{name}_…", "")
+    e = _numbers([G.graph[key] for key in keys], keys, "The graph's", "value", "")
+    A = sp.csr_array((data, (rows, columns)), shape=(len(keys), len(G)))
+    A.eliminate_zeros()
+    used = np.flatnonzero(np.diff(A.indptr))  # a subgraph may hold none of a row's nodes
+    return A[used], e[used]

@@ -25,6 +25,8 @@ from gmrf.field._subspace import as_null_space
 from gmrf.linalg import as_symmetric, dense_blocks
 
 if TYPE_CHECKING:
+    import networkx as nx
+
     from gmrf.field._moments import Moments
 
 
@@ -124,7 +126,14 @@ class GMRF(Gaussian):
         return self._natural.engine
 
     def __repr__(self) -> str:
-        return f"<GMRF of {len(self):,} variables>"
+        from gmrf.graph._view import describe
+
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from gmrf.graph._view import as_html
+
+        return as_html(self)
 
     # Questions
 
@@ -300,3 +309,42 @@ class GMRF(Gaussian):
         from gmrf.field._moments import Moments
 
         return Moments._of(self.mean(), self.cov(), self.labels)
+
+    def to_networkx(self) -> nx.Graph:
+        """The graph. Nodes hold ``"J"`` and ``"precision"``; an edge's ``"precision"`` is P[i, j].
+
+        A stored zero is no edge. Constraints and null directions become attributes too.
+
+        >>> GMRF([[2.0, -1.0], [-1.0, 2.0]], labels=["a", "b"]).to_networkx().edges["a", "b"]
+        {'precision': -1.0}
+        """
+        from gmrf.graph._networkx import to_networkx
+
+        return to_networkx(self)
+
+    @staticmethod
+    def from_networkx(G: nx.Graph, *, engine: str | None = None) -> GMRF:
+        """The field of a graph with the attributes of ``to_networkx``, or of a Bayesian network.
+
+        In a ``DiGraph``, each node is Σ weight · parent + N(mean, var), with ``"weight"`` on the
+        edges, and ``"var"`` and ``"mean"`` (0 by default) on the nodes. Its field joins co-parents.
+        """
+        from gmrf.graph._networkx import from_networkx
+
+        return from_networkx(G, engine)
+
+    @staticmethod
+    def from_samples(samples: ArrayLike, graph: Any, *, engine: str | None = None) -> GMRF:
+        """The maximum-likelihood field on a graph, from an (m, n) array or a DataFrame.
+
+        It has the sample mean, and the sample covariance (over m) at every node and edge. ``graph``
+        is a networkx graph, an adjacency matrix or a field. Each step of the search costs a
+        selected inversion; chains, bands and trees need none.
+
+        >>> GMRF.from_samples([[0, 0], [2, 2], [4, 1]], [[0, 1], [1, 0]]).cov().round(2)
+        array([[2.67, 0.67],
+               [0.67, 0.67]])
+        """
+        from gmrf.graph._samples import from_samples
+
+        return from_samples(samples, graph, engine)

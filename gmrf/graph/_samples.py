@@ -13,8 +13,8 @@ from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF
 from gmrf.graph._adjacency import read_weights, undirected
 from gmrf.graph._correlations import Correlations
-from gmrf.graph._selection import select
 from gmrf.graph._queries import edges
+from gmrf.graph._selection import select
 from gmrf.linalg import Symmetric, from_entries
 
 

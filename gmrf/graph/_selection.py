@@ -77,7 +77,9 @@ class _Search:
         if self.is_within(best, _ROUNDING_TOLERANCE):
             return best.P
         diagonal = here.P[self.S.pattern.diagonal]  # 1 / the share of variance left unexplained
-        raise self.S.singular(np.argsort(-diagonal)[: max(2, np.sum(diagonal > diagonal.max() / 100))])
+        raise self.S.singular(
+            np.argsort(-diagonal)[: max(2, np.sum(diagonal > diagonal.max() / 100))]
+        )
 
     def is_within(self, point: _Point, tolerance: float) -> bool:
         # tr(SP) − n is zero at a maximum, but stays near −1 while P runs off to infinity.

@@ -12,6 +12,7 @@ NAMES = [
     "priors",
     "chains",
     "regression",
+    "latent",
 ]
 
 for name in sys.argv[1:] or NAMES:

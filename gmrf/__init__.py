@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from gmrf import graph as graph
     from gmrf import plot as plot
     from gmrf import priors as priors
+    from gmrf import terms as terms
     from gmrf.chains import MarkovChain as MarkovChain
     from gmrf.field import GMRF as GMRF
     from gmrf.field import Moments as Moments
     from gmrf.graph import read_graph as read_graph
+    from gmrf.latent import fit as fit
+    from gmrf.latent import laplace as laplace
     from gmrf.linalg import Factor as Factor
     from gmrf.linalg import cholesky as cholesky
     from gmrf.linalg import clear_cache as clear_cache
@@ -35,10 +38,13 @@ _HOMES = {
     "chains": "chains",
     "cholesky": "linalg",
     "clear_cache": "linalg",
+    "fit": "latent",
     "graph": "graph",
+    "laplace": "latent",
     "plot": "plot",
     "priors": "priors",
     "read_graph": "graph",
+    "terms": "terms",
 }
 
 __all__ = ["ConvergenceError", "NotPositiveDefiniteError", "config", *_HOMES]

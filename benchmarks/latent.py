@@ -1,0 +1,89 @@
+"""Whole fits of latent Gaussian models, beside mixedlm and beside the factorizations they need.
+
+Every fit starts from an empty cache, and reads the estimates and sds of all its effects.
+InstEval needs ``GMRF_REFERENCE_DATA``.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.spatial import Delaunay
+
+import gmrf
+from benchmarks._harness import agree, best_time, target
+from gmrf import priors, terms
+
+GERMANY = Path(__file__).parents[1] / "examples" / "data"
+
+
+def whole_fit(*arguments, **options):
+    def job():
+        fit = gmrf.fit(*arguments, progress=False, **options)
+        assert fit.converged and len(fit.fixed) and fit.effects
+        return fit
+
+    return best_time(job, gmrf.clear_cache, least=1)
+
+
+def insteval():
+    if "GMRF_REFERENCE_DATA" not in os.environ:
+        print("InstEval is skipped: GMRF_REFERENCE_DATA is not set.")
+        return
+    import mixedlm
+
+    data = pd.read_csv(Path(os.environ["GMRF_REFERENCE_DATA"]) / "insteval" / "data.csv")
+    ours, fit = whole_fit("y ~ service", data, [terms.iid(name) for name in ("s", "d", "dept")])
+    formula = "y ~ service + (1 | s) + (1 | d) + (1 | dept)"
+    theirs, peer = best_time(lambda: mixedlm.lmer(formula, data), least=1)
+    agree(-2 * fit.log_evidence, peer.deviance)
+    print(f"InstEval: {ours:.3f} s in {fit.evaluations} evaluations; mixedlm {theirs:.3f} s")
+    target("InstEval against mixedlm", theirs / ours, at_least=3)
+
+
+def germany():
+    data, graph = pd.read_csv(GERMANY / "germany.csv"), gmrf.read_graph(GERMANY / "germany.graph")
+    for term in (terms.icar("node", graph), terms.bym2("node", graph)):
+        seconds, fit = whole_fit("y ~ 1", data, [term], family="poisson", offset=np.log(data.E))
+        print(f"Germany, {term.kind}: {seconds:.3f} s in {fit.evaluations} evaluations")
+
+
+def in_passes(name, seconds, fit):
+    """Against one refactorization and selected inversion, with nothing checked or converted."""
+    factor = fit.posterior._density.covariance.factor
+    one, _ = best_time(lambda: factor._like(factor._matrix)._inverse_on_pattern())
+    print(f"{name}: {seconds:.2f} s in {fit.evaluations} evaluations; a pass takes {one:.3f} s")
+    print("   ", fit.hyper.round(3).to_dict())
+    target(name, seconds / one, at_most=100, unit="passes")
+
+
+def bym2(n=100_000):
+    rng = np.random.default_rng(0)
+    indptr, indices = Delaunay(rng.random((n, 2))).vertex_neighbor_vertices
+    graph = sp.csr_array((np.ones(len(indices)), indices, indptr))
+    spatial = priors.icar(graph, scale=True).constrain().sample(rng=rng)
+    data = pd.DataFrame({"region": range(n), "x": rng.normal(size=n), "E": rng.uniform(5, 40, n)})
+    eta = 0.2 * data.x + 0.4 * (0.7**0.5 * spatial + 0.3**0.5 * rng.normal(size=n))
+    data["y"] = rng.poisson(data.E * np.exp(eta))
+    effects = [terms.bym2("region", graph)]
+    result = whole_fit("y ~ x", data, effects, family="poisson", offset=np.log(data.E))
+    in_passes(f"Poisson BYM2 on {n:,} regions", *result)
+
+
+def matern(side=317):
+    rng = np.random.default_rng(0)
+    mesh = gmrf.Mesh.grid((side, side))
+    points = rng.uniform(0.1 * side, 0.9 * side, (len(mesh) // 2, 2))
+    field = mesh.projector(points) @ priors.matern(mesh, range=20, var=2).sample(rng=rng)
+    data = pd.DataFrame(points, columns=["east", "north"]).assign(y=rng.normal(field, 0.5))
+    result = whole_fit("y ~ 1", data, [terms.matern(["east", "north"], mesh)])
+    in_passes(f"Gaussian Matérn on {len(mesh):,} vertices", *result)
+
+
+def main():
+    germany()
+    insteval()
+    bym2()
+    matern()

@@ -1,0 +1,111 @@
+"""Read the user's table, with errors that name its columns and rows."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmrf._checks import as_vector
+from gmrf._errors import listing
+from gmrf._types import Bools, Floats, Ints
+
+
+def as_frame(data: Any, name: str) -> pd.DataFrame:
+    if isinstance(data, dict):
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(f"{name} must be a pandas DataFrame, not {type(data).__name__}.")
+    return data
+
+
+def rows_of(table: Any, where: Bools) -> str:
+    count = int(where.sum())
+    more = f" ({count:,} in all)" if count > 6 else ""
+    return f"row{'s' * (count > 1)} {listing(table.index[where][:7].tolist())}{more}"
+
+
+def column(frame: pd.DataFrame, name: Hashable, *, missing: bool = False) -> pd.Series:
+    """One column, which must be complete unless ``missing`` is set."""
+    if name not in frame.columns:
+        raise ValueError(f"The data have no column {name!r}, only {listing(list(frame), 12)}.")
+    values = frame[name]
+    if values.ndim != 1:
+        raise ValueError(f"The data have more than one column {name!r}. Rename the others.")
+    if not missing and (gaps := values.isna().to_numpy()).any():
+        raise ValueError(
+            f"Column {name!r} is missing at {rows_of(frame, gaps)}. "
+            "Drop or fill those rows: only the response may be missing."
+        )
+    return values
+
+
+def numbers(frame: pd.DataFrame, name: Hashable) -> Floats:
+    """One column of finite numbers."""
+    values = column(frame, name)
+    if values.dtype == object:
+        values = values.infer_objects()
+    if len(values) and values.dtype.kind not in "biuf":
+        raise TypeError(f"Column {name!r} must hold numbers, not {values.dtype}.")
+    return finite(values.to_numpy(dtype=float), frame, f"Column {name!r}")
+
+
+def finite(values: Floats, frame: pd.DataFrame, what: str) -> Floats:
+    if (bad := ~np.isfinite(values)).any():
+        raise ValueError(
+            f"{what} must be finite, but is {values[bad][0]} at {rows_of(frame, bad)}."
+        )
+    return values
+
+
+def for_each_row(given: Any, frame: pd.DataFrame, name: str, needed: Bools) -> Floats:
+    """A column's name, a number, an array or a Series, at the rows that are ``needed``."""
+    if isinstance(given, str):
+        given = column(frame, given, missing=True)
+    if isinstance(given, pd.Series) and not given.index.equals(frame.index):
+        if not (given.index.is_unique and frame.index.isin(given.index).all()):
+            raise ValueError(
+                f"{name} is a Series whose index does not match that of the data. "
+                f"To take it by position, pass {name}.to_numpy()."
+            )
+        given = given.reindex(frame.index)
+    if np.shape(given) == (len(frame),) and np.asarray(given).dtype.kind == "f":
+        values = np.asarray(given, dtype=float)  # infinities are reported below, by label
+    else:
+        values = as_vector(given, len(frame), name, missing=True)
+    return finite(np.where(needed, values, 0.0), frame, name)[needed]
+
+
+def distinct(values: pd.Series) -> pd.Index:
+    """The levels of a column, sorted if they can be."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.categories.rename(values.name)
+    levels = pd.Index(values.unique(), name=values.name, tupleize_cols=False)
+    try:
+        return levels.sort_values()
+    except TypeError:
+        return levels
+
+
+def positions(values: pd.Series, levels: pd.Index, among: str | None = None) -> Ints:
+    """Where each value lies in ``levels``. A stranger is −1, or refused if ``among`` names them."""
+    codes, present = pd.factorize(values)
+    if isinstance(present, pd.CategoricalIndex):
+        present = present.astype(present.categories.dtype)
+    found = levels.get_indexer(present)
+    if found.min(initial=0) < 0:
+        strangers = present[found < 0].tolist()
+        mistyped = isinstance(strangers[0], str) != isinstance(levels[0], str)
+        if among or (mistyped and found.max() < 0 and _spelled_alike(strangers, levels)):
+            advice = " One side has text and the other numbers: convert the column." * mistyped
+            raise ValueError(
+                f"Column {values.name!r} has {listing(strangers)}, at "
+                f"{rows_of(values, found[codes] < 0)}, but {among or 'the fitted levels'} are "
+                f"{listing(levels[:7].tolist())}.{advice}"
+            )
+    return found[codes]
+
+
+def _spelled_alike(strangers: list[Any], levels: pd.Index) -> bool:
+    ours, theirs = ({str(x).lstrip("0") for x in side} for side in (levels, strangers))
+    return bool(ours & theirs)

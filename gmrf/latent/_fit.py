@@ -1,0 +1,111 @@
+"""``fit``: from a table to a fitted latent Gaussian model."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from gmrf.latent._columns import as_frame, for_each_row
+from gmrf.latent._design import Design
+from gmrf.latent._families import as_family
+from gmrf.latent._formula import FixedEffects
+from gmrf.latent._model import Model
+from gmrf.latent._result import Fit
+from gmrf.latent._search import Search
+from gmrf.latent._term import Term
+
+_SECONDS_BEFORE_A_BAR = 2
+
+
+def fit(
+    formula: str,
+    data: pd.DataFrame,
+    effects: Iterable[Term] | Term = (),
+    *,
+    family: str = "gaussian",
+    offset: Any = None,
+    trials: Any = None,
+    noise_var: float | None = None,
+    size: float | None = None,
+    log_prior: Callable[[pd.Series], float] | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Fit y ~ family(η), with η = fixed effects + terms + offset, and learn the variances.
+
+    The fixed effects have a flat prior. The hyperparameters maximise the evidence, by the Laplace
+    approximation over terms and fixed effects together; for Gaussian data that is REML. It usually
+    takes five to fifteen steps, each of a few factorizations and one selected inversion.
+
+    Parameters
+    ----------
+    formula : str
+        The response and the fixed effects, in formulaic's syntax, such as ``"y ~ x + C(site)"``.
+    data : DataFrame
+        A row whose response is missing is predicted, not fitted.
+    effects : list of terms
+        From `gmrf.terms`.
+    family : {"gaussian", "poisson", "binomial", "negative_binomial"}
+        The link is the identity, the logit for a binomial, and otherwise the logarithm.
+    offset, trials : float, array, Series or column name, optional
+        ``trials`` belongs to a binomial, and is 1 by default.
+    noise_var, size : float, optional
+        Hold the Gaussian's ``"noise.var"``, or the negative binomial's ``"counts.size"``, whose
+        variance is μ + μ² / size.
+    log_prior : callable, optional
+        Takes a Series like ``fit.hyper``. Its value is added to the evidence as it is.
+    progress : bool
+        Show a bar once the fit has taken two seconds.
+
+    Warns
+    -----
+    UserWarning
+        For an estimate on a boundary, a mesh that does not suit its range, or no convergence.
+
+    Examples
+    --------
+    >>> from gmrf import terms
+    >>> data = pd.DataFrame({"y": [1, 3, 5, 7, 12, 14], "batch": list("aabbcc")})
+    >>> fit("y ~ 1", data, [terms.iid("batch")]).hyper.round(2).to_dict()
+    {'batch.var': 30.0, 'noise.var': 2.0}
+    """
+    frame, terms = as_frame(data, "data"), _as_terms(effects)
+    if not len(frame):
+        raise ValueError("The data have no rows.")
+    if log_prior is not None and not callable(log_prior):
+        raise TypeError(f"log_prior must be a function of the hyperparameters, not {log_prior!r}.")
+    fixed = FixedEffects(formula, frame)
+    seen = ~np.isnan(fixed.y)
+    rows = frame.index[seen]
+    counts = None if trials is None else for_each_row(trials, frame, "trials", seen)
+    shift = for_each_row(0.0 if offset is None else offset, frame, "offset", seen)
+    options = {"trials": counts, "noise_var": noise_var, "size": size}
+    likelihood = as_family(family, fixed.y[seen], repr(fixed.response), rows, **options)
+    design = Design(fixed, terms, frame, seen)
+    model = Model(design, terms, seen, likelihood, shift, rows, log_prior)
+
+    style = {"desc": "gmrf.fit", "unit": " steps", "leave": False, "delay": _SECONDS_BEFORE_A_BAR}
+    with tqdm(disable=not progress, **style) as bar:
+
+        def report(value: float) -> None:
+            bar.set_postfix_str(f"log evidence {value:.3f}", refresh=False)
+            bar.update()
+
+        result = Fit(formula, model, Search(model, report).run(), frame.index)
+    for note in result.notes:
+        warnings.warn(note, stacklevel=2)
+    return result
+
+
+def _as_terms(effects: Any) -> list[Term]:
+    terms = list(effects) if np.iterable(effects) and not isinstance(effects, str) else [effects]
+    names = set()
+    for term in terms:
+        if not isinstance(term, Term):
+            raise TypeError(f"effects must hold terms, such as terms.iid('group'), not {term!r}.")
+        if term.name in names:
+            raise ValueError(f"Two terms are called {term.name!r}. Give one of them a name=.")
+        names.add(term.name)
+    return terms

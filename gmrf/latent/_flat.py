@@ -1,0 +1,103 @@
+"""The variables with a flat prior: fixed effects, then the slopes and seasons of the terms."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from gmrf._errors import listing
+from gmrf._memory import require_memory
+from gmrf._types import Bools, Floats, Sparse
+from gmrf.field._blocks import dense, gram
+
+# A column is dependent if the earlier ones leave less than this share of its sum of squares.
+_LEFT_OVER = 1e-12
+
+
+class FlatColumns:
+    """Decides, from the fitted rows F, which columns to keep. Those ``names`` has must all stay.
+
+    Attributes
+    ----------
+    kept : boolean array
+    coefficients : sparse array
+        From the variables to the coefficients of all columns. A column far from zero, such as a
+        timestamp, is centred, so the intercept's variable is the level at that centre.
+    """
+
+    def __init__(self, F: Sparse, names: list[str]) -> None:
+        m, k = F.shape
+        require_memory(
+            40 * k * k, f"Checking {k:,} fixed effects", "Use terms.iid for many levels."
+        )
+        self._centres, self._intercept = np.zeros(k), 0
+        if "Intercept" in names:
+            self._intercept = names.index("Intercept")
+            mean, square = F.sum(axis=0) / m, (F * F).sum(axis=0) / m
+            far = (mean**2 > 0.9999 * square) & (np.arange(k) < len(names))
+            far[self._intercept] = False
+            self._centres[far] = mean[far]
+        centred = self._centred(F)
+        products = dense(gram(centred.T.tocsr())) if k else np.zeros((0, 0))
+        # What centring left of a constant column is rounding.
+        constant = products.diagonal() <= 1e-26 * m * self._centres**2
+        self._sizes = np.sqrt(np.where(constant, np.inf, products.diagonal()))
+        self.kept, self._root, self._relations = _independent(
+            products / np.outer(self._sizes, self._sizes)
+        )
+        self._sizes[constant] = 1
+        if not self.kept[: len(names)].all():
+            j = int(np.argmin(self.kept))
+            others = [names[i] for i in np.flatnonzero(np.abs(self._relations[:j, 0]) > 1e-6)]
+            if constant[j] and self._centres[j]:
+                others = ["Intercept"]
+            cause = f"a combination of {listing(others)}" if others else "zero"
+            raise ValueError(
+                f"The fixed effects are collinear: in the rows with a response, {names[j]!r} is "
+                f"{cause}. Drop it from the formula."
+            )
+        shift = sp.csr_array((self._centres, (np.full(k, self._intercept), np.arange(k))), (k, k))
+        shift.eliminate_zeros()
+        self.coefficients = (sp.eye_array(k, format="csr") - shift)[:, self.kept]
+
+    def _centred(self, F: Sparse) -> Sparse:
+        if not self._centres.any():
+            return F
+        return F - F[:, [self._intercept]] @ sp.csr_array(self._centres[None])
+
+    def columns(self, F: Sparse) -> Sparse:
+        """The design of the variables."""
+        return self._centred(F) if self.kept.all() else self._centred(F)[:, self.kept]
+
+    def undetermined(self, F: Sparse) -> Bools:
+        """The rows in which a dropped column is not what it was a combination of."""
+        if self.kept.all():
+            return np.zeros(F.shape[0], bool)
+        centred, relations = self._centred(F), sp.csr_array(self._relations / self._sizes[:, None])
+        gaps = abs(centred @ relations) - 1e-6 * (abs(centred) @ abs(relations))
+        return gaps.max(axis=1).toarray().ravel() > 1e-9
+
+    def residuals(self, columns: Sparse, y: Floats) -> Floats:
+        """What least squares leaves of y."""
+        sizes = self._sizes[self.kept]
+        for _ in range(2 if len(sizes) else 0):  # the second pass sheds the rounding of the first
+            fitted = scipy.linalg.cho_solve((self._root, True), columns.T @ y / sizes)
+            y = y - columns @ (fitted / sizes)
+        return y
+
+
+def _independent(G: Floats) -> tuple[Bools, Floats, Floats]:
+    """Cholesky in the given order, passing over dependent columns.
+
+    Gives those kept, their factor, and for each other column a combination that vanishes.
+    """
+    kept, L = np.zeros(len(G), bool), np.zeros(G.shape)
+    for j in range(len(G)):
+        rest = G[j:, j] - L[j:, :j] @ L[j, :j]
+        kept[j] = rest[0] > _LEFT_OVER
+        if kept[j]:
+            L[j:, j] = rest / np.sqrt(rest[0])
+    root, relations = L[np.ix_(kept, kept)], np.eye(len(G))[:, ~kept]
+    if kept.any() and not kept.all():
+        relations[kept] = -scipy.linalg.solve_triangular(root.T, L[np.ix_(~kept, kept)].T)
+    relations[np.abs(relations) < 1e-12] = 0
+    return kept, root, relations

@@ -1,0 +1,113 @@
+"""``laplace``: ``observe`` for counts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmrf._checks import as_floats, as_vector
+from gmrf._errors import listing
+from gmrf._types import At, Floats, MatrixLike
+from gmrf.field import GMRF, Natural
+from gmrf.field._covariance import Covariance
+from gmrf.field._density import Density
+from gmrf.field._observation import linear_map
+from gmrf.field._subspace import unseen
+from gmrf.latent._families import as_family
+from gmrf.latent._gram import Gram
+from gmrf.latent._newton import Mode, Newton
+
+
+def laplace(
+    g: GMRF,
+    y: ArrayLike,
+    A: MatrixLike | None = None,
+    *,
+    at: At = None,
+    family: str,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    size: float | None = None,
+    noise_var: float | None = None,
+) -> GMRF:
+    """The Gaussian at the mode of the posterior, given data on η = A @ x[at] + offset.
+
+    Its mean is the mode, and its precision is P + AᵀWA with W = −∂² log p(y | η) / ∂η² there.
+    Costs one factorization for each Newton step, usually five to ten, all on one pattern.
+
+    Parameters
+    ----------
+    g : GMRF
+        The prior, which may be intrinsic or constrained.
+    y : array of shape (m,)
+        NaN is missing.
+    A, at
+        As in `GMRF.observe`.
+    family : {"poisson", "binomial", "negative_binomial", "gaussian"}
+        The link is the logarithm, or the logit for a binomial.
+    offset : float or array of shape (m,), optional
+    trials : int or array of shape (m,), optional
+        Of a binomial, 1 by default.
+    size : float
+        Of a negative binomial, whose variance is μ + μ² / size.
+    noise_var : float
+        Of a Gaussian.
+
+    Examples
+    --------
+    >>> laplace(GMRF([[1.0]]), [10], family="poisson").mean().round(4)
+    array([2.0706])
+    """
+    if not isinstance(g, GMRF):
+        raise TypeError(f"g must be a GMRF, not {type(g).__name__}.")
+    rows = linear_map(A, at, g.labels)
+    m = rows.shape[0]
+    names: Any = range(m)
+    if A is None and at is None:
+        y, offset, trials = map(g.labels.ordered, (y, offset, trials))
+        names = g.labels
+    values = np.atleast_1d(as_floats(y, "y", missing=True))
+    if values.shape != (m,):
+        raise ValueError(
+            f"y must have shape ({m},), one value a row of A or label, not {values.shape}."
+        )
+    seen = np.flatnonzero(~np.isnan(values))
+    if len(seen) < m:
+        rows, names = rows[seen], seen if isinstance(names, range) else names.take(seen)
+
+    def for_each_row(given: Any, name: str) -> Floats:
+        vector = as_vector(given, m, name, missing=True)[seen]
+        if len(bad := np.flatnonzero(np.isnan(vector))):
+            raise ValueError(f"{name} is missing at rows {listing([names[i] for i in bad[:7]])}.")
+        return vector
+
+    counts = None if trials is None else for_each_row(trials, "trials")
+    shift = for_each_row(0.0 if offset is None else offset, "offset")
+    data = as_family(
+        family, values[seen], "y", names, trials=counts, size=size, noise_var=noise_var
+    )
+    parameters = data.parameters(1.0)
+    if any(parameter.fixed is None for parameter in parameters):
+        needed = "noise_var" if family == "gaussian" else "size"
+        raise ValueError(f"family={family!r} needs {needed}=. To estimate it, use gmrf.fit.")
+    if not len(seen):
+        return g
+    informative = rows if counts is None else rows[counts > 0]
+    prior = replace(g._natural, null=unseen(g._natural.null, informative, exhaustive=False))
+    newton = Newton(Gram(prior.matrix.pattern, rows), data, shift, names, _covariance)
+    return field_at(newton.mode(prior, np.array([parameter.start for parameter in parameters])))
+
+
+def _covariance(natural: Natural) -> Covariance:
+    density = Density(natural)
+    if density.flat is not None:
+        _ = density.mode  # refuses a density that grows along a flat direction
+    return density.covariance
+
+
+def field_at(mode: Mode) -> GMRF:
+    """The Gaussian at a mode, which starts out factorized."""
+    field = GMRF._of(mode.natural)
+    field._density.covariance, field._density.mode = mode.covariance, mode.x
+    return field

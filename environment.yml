@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python>=3.11
   - numpy>=2.0
-  - scipy>=1.14
+  - scipy>=1.15
   - numba>=0.61
   - threadpoolctl>=3.5
   - psutil>=5.9.4

@@ -63,8 +63,6 @@ class Covariance:
                 return
             self.row_scale = 1 / row_norms(self.constraints.A)
             self._A = scale_rows(self.constraints.A, self.row_scale)
-            self._gram_inverse, logdet = inverse_and_logdet(gram(self._A))
-            self._extra_logdet = -logdet
             try:
                 self._correct_known(natural.null)
             except NotPositiveDefiniteError:
@@ -72,6 +70,11 @@ class Covariance:
                     raise
         except NotPositiveDefiniteError as error:
             raise error.renamed(natural.labels) from None
+
+    @cached_property
+    def _gram(self) -> tuple[Any, float]:
+        """(AAᵀ)⁻¹ and log det AAᵀ."""
+        return inverse_and_logdet(gram(self._A))
 
     @cached_property
     def _weights(self) -> Floats:
@@ -131,7 +134,8 @@ class Covariance:
 
     def logdet(self) -> float:
         """Of P in orthonormal coordinates on the support, flat directions left out."""
-        return self.factor.logdet() + float(self._extra_logdet)
+        extra = 0.0 if self.Z is None else self._extra_logdet - self._gram[1]
+        return self.factor.logdet() + float(extra)
 
     def _padded(self, values: Floats) -> Floats:
         """One value a constraint, followed by a zero for each anchor."""
@@ -142,7 +146,7 @@ class Covariance:
     def _onto_support(self, X: Floats, e: Any) -> Floats:
         """Σ's own projection on Ax = e, and then the nearest point, to shed the rounding."""
         X = X - self.Z @ (self.inner @ self._padded(self._A @ X - e))
-        return X - self._A.T @ (self._gram_inverse @ (self._A @ X - e))
+        return X - self._A.T @ (self._gram[0] @ (self._A @ X - e))
 
     def times(self, B: Floats) -> Floats:
         """ΣB."""

@@ -10,6 +10,7 @@ import numpy as np
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._types import Floats, Ints
 from gmrf.linalg._engine import Analysis, PivotError, Triangle
+from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._symmetric import Symmetric
 
 EPS = float(np.finfo(float).eps)
@@ -29,7 +30,7 @@ def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None
     ``sizes`` replaces D where P is what remained after larger numbers cancelled.
     """
     tolerance = EPS * max(_ROUNDING_TERMS, matrix.pattern.most_entries)
-    proven = sizes is None and matrix.dominance > 100 * tolerance
+    proven = sizes is None and _is_dominant(matrix, 10 * tolerance)
     if not proven:
         diagonal = matrix.diagonal()
         if matrix.dominance == -np.inf:
@@ -46,6 +47,43 @@ def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None
         if not float(np.einsum("ij,ij->", probe, probe)) * tolerance * _PROBE_MARGIN < 1:
             _check_weakest_direction(matrix, triangle, root, probe)
     return triangle
+
+
+def _is_dominant(matrix: Symmetric, least: float) -> bool:
+    """Whether diagonal dominance proves that no eigenvalue of S is under ``least``."""
+    if abs(matrix.dominance) > least:
+        return matrix.dominance > 0
+    pattern, component = matrix.pattern, matrix.pattern.components
+    tallies = np.zeros((4, component.max() + 1))
+    _tally(pattern.indptr, pattern.indices, matrix.values, component, *tallies)
+    # xᵀPx is a sum of squares on edges and margins, so by Cauchy-Schwarz along a path to the
+    # component's largest margin, xᵢ² ≤ (1/margin + size/weakest edge) xᵀPx.
+    size, trace, margin, weakest = tallies
+    with np.errstate(all="ignore"):
+        bound = 1 / (trace / margin + size * (trace / weakest)).max()
+    return bool(bound + min(matrix.dominance, 0) > least)
+
+
+@bare_kernel
+def _tally(
+    indptr: Ints,
+    indices: Ints,
+    values: Floats,
+    component: Ints,
+    size: Floats,
+    trace: Floats,
+    margin: Floats,
+    weakest: Floats,
+) -> None:
+    for j in range(len(component)):
+        c = component[j]
+        diagonal, total, least = 0.0, 0.0, weakest[c] if size[c] else np.inf
+        for p in range(indptr[j], indptr[j + 1]):
+            value = abs(values[p])
+            diagonal, total = value if indices[p] == j else diagonal, total + value
+            least = value if value < least else least
+        size[c], trace[c], weakest[c] = size[c] + 1, trace[c] + diagonal, least
+        margin[c] = 2 * diagonal - total if 2 * diagonal - total > margin[c] else margin[c]
 
 
 def _noise(n: int) -> Floats:

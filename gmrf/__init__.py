@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gmrf.linalg import clear_cache as clear_cache
     from gmrf.mesh import Mesh as Mesh
     from gmrf.regression import BayesianRegression as BayesianRegression
+    from gmrf.storage import load as load
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ _HOMES = {
     "fit": "latent",
     "graph": "graph",
     "laplace": "latent",
+    "load": "storage",
     "plot": "plot",
     "priors": "priors",
     "read_graph": "graph",

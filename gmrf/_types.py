@@ -1,5 +1,6 @@
 """Names for the kinds of value that pass between modules."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = Any
+FilePath: TypeAlias = str | os.PathLike[str]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
 # SciPy ships no annotations for sparse arrays, and pandas is not imported to name its types.

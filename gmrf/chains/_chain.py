@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gmrf._checks import as_count, read_only
 from gmrf._errors import listing
-from gmrf._types import Floats, Seed
+from gmrf._types import FilePath, Floats, Seed
 from gmrf.chains import _field, _fit, _paths, _smoother
 from gmrf.chains._filter import Filter, start_of
 from gmrf.chains._free import Free
@@ -250,6 +250,12 @@ class MarkovChain:
         chain = self._of(model, parameters, noise_given=True)
         chain.fit_report = report
         return chain
+
+    def save(self, path: FilePath) -> None:
+        """Write to exactly this path, for ``gmrf.load``. A failure leaves an old file whole."""
+        from gmrf.storage import save
+
+        save(self, path)
 
     def _after(self, series: np.ndarray) -> Filter:
         run = Filter(self._model, self._start)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gmrf._checks import as_floats, as_vector
 from gmrf._labels import Labels
 from gmrf._memory import require_memory
-from gmrf._types import At, Floats, Ints, MatrixLike, Seed
+from gmrf._types import At, FilePath, Floats, Ints, MatrixLike, Seed
 from gmrf.field._observation import linear_map
 
 
@@ -75,6 +75,12 @@ class Gaussian(ABC):
         import pandas as pd
 
         return pd.DataFrame({"mean": self.mean(), "sd": self.std()}, index=self.labels.to_index())
+
+    def save(self, path: FilePath) -> None:
+        """Write to exactly this path, for ``gmrf.load``. A failure leaves an old file whole."""
+        from gmrf.storage import save
+
+        save(self, path)
 
     def _fixed(self, at: At, values: ArrayLike) -> tuple[Ints, Floats]:
         positions = self.labels.positions(at, distinct=True)

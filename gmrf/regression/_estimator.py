@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from gmrf._errors import listing
-from gmrf._types import Floats, MatrixLike, Seed
+from gmrf._types import FilePath, Floats, MatrixLike, Seed
 from gmrf.field import GMRF
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._robust import RobustPosterior, fit_robustly
@@ -228,6 +228,12 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         if not isinstance(posterior, RobustPosterior):
             raise AttributeError("row_weights_ exists only after a fit with noise_df.")
         return posterior.row_weights.copy()
+
+    def save(self, path: FilePath) -> None:
+        """Write to exactly this path. What ``gmrf.load`` reads back goes on taking rows."""
+        from gmrf.storage import save
+
+        save(self, path)
 
     # State and checks
 

@@ -1,0 +1,5 @@
+"""Fields, chains and regression models in one versioned ``.npz`` format, with no pickle."""
+
+from gmrf.storage._files import load, save
+
+__all__ = ["load", "save"]

@@ -1,0 +1,112 @@
+"""A field as a description, and back."""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._config import ENGINES
+from gmrf._types import Floats, Sparse
+from gmrf.field import GMRF, Constraints, Natural
+from gmrf.field._blocks import row_norms
+from gmrf.field._subspace import split_rows
+from gmrf.linalg import as_symmetric
+from gmrf.storage._labels import describe_labels, restore_labels
+from gmrf.storage._record import Description, Record
+
+# Stands for a matrix that is the null space itself. A field knows more when it is.
+_NULL_SPACE = "same as null_space"
+# Relative to its terms, what rounding and iterative solves may have left of a zero.
+_SLACK = 1e-6
+# More rows than this are not tested for independence, which can be dense work.
+_MOST_TESTED = 2000
+
+
+def describe(field: GMRF) -> Description:
+    natural = field._natural
+
+    def rows(V: Sparse | None) -> Sparse | str | None:
+        return _NULL_SPACE if V is not None and V is natural.null else V
+
+    held = natural.constraints
+    return {
+        "P": field.P.T,
+        "J": natural.J,
+        "labels": describe_labels(natural.labels),
+        "engine": natural.engine,
+        "null_space": natural.null,
+        "prior_null_space": rows(natural.prior_null),
+        "constraints": None if held is None else {"A": rows(held.A), "e": held.e},
+        "sizes": natural.sizes,
+        "centre": natural.centre,
+        "logdet": _known_logdet(field),
+    }
+
+
+def _known_logdet(field: GMRF) -> float | None:
+    """A prior's own formula, which holds even where P is too ill-conditioned to factorize.
+
+    It is left out where it might itself take a large factorization.
+    """
+    natural = field._natural
+    if natural.logdet is None:
+        return None
+    ready = getattr(natural.logdet, "func", None) is float or "logdet" in vars(field._density)
+    if ready or natural.n <= 20_000 or natural.n * natural.matrix.pattern.bandwidth**2 <= 1e9:
+        with suppress(ValueError, MemoryError):  # the loaded field raises the same when asked
+            return field.logdet()
+    return None
+
+
+def restore(record: Record, engine: str | None) -> GMRF:
+    J = record.floats("J", (None,))
+    n = len(J)
+    labels = restore_labels(record, "labels", n)
+    matrix = as_symmetric(record.unchecked_sparse("P", n, n), labels=labels)
+    P, sizes = matrix.to_scipy().T, record.optional(record.floats, "sizes", (n,))
+
+    null = _basis(record, "null_space", n, None)
+    if null is not None:
+        terms = abs(null) @ (abs(P) if sizes is None else abs(P) + sp.diags_array(np.abs(sizes)))
+        vanishes = row_norms(null @ P) <= _SLACK * row_norms(terms)
+        record.require(vanishes.all(), "null_space", "hold null vectors of P")
+    constraints = None
+    if held := record.optional(record.record, "constraints"):
+        A = _basis(held, "A", n, null)
+        held.require(A is not None, "A", "be a matrix")
+        constraints = Constraints(A, held.floats("e", A.shape[:1]))
+
+    centre = record.optional(record.floats, "centre", (n,))
+    logdet = record.optional(record.number, "logdet")
+    natural = Natural(
+        matrix,
+        J,
+        labels,
+        engine or record.choice("engine", ENGINES),
+        constraints,
+        null,
+        _basis(record, "prior_null_space", n, null),
+        sizes,
+        centre if centre is not None and _solves(P, centre, J) else None,
+        None if logdet is None else partial(float, logdet),
+    )
+    return GMRF._of(natural)
+
+
+def _basis(record: Record, key: str, n: int, null: Sparse | None) -> Sparse:
+    """Independent rows, or None."""
+    if record.get(key) in (None, _NULL_SPACE):
+        return record.get(key) and null
+    V = record.sparse(key, None, n)
+    V.eliminate_zeros()
+    k = V.shape[0]
+    plausible = 0 < k <= n and np.isfinite(norms := row_norms(V)).all() and norms.all()
+    independent = plausible and (k > _MOST_TESTED or not split_rows(V)[1].shape[0])
+    record.require(independent, key, "have independent rows")
+    return V
+
+
+def _solves(P: Sparse, x: Floats, J: Floats) -> bool:
+    """Whether Px = J. The centre only saves a solve, so one that fails this is dropped."""
+    return bool((np.abs(P @ x - J) <= _SLACK * (abs(P) @ np.abs(x) + np.abs(J))).all())

@@ -1,0 +1,118 @@
+"""Labels as arrays of numbers.
+
+A *column* is a list of values. Integers, floats and texts are arrays as they stand; tuples, mixed
+values and the types of ``_label_types`` are taken apart into further columns.
+"""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from gmrf._labels import Labels, as_labels
+from gmrf._memory import require_memory
+from gmrf.storage._label_types import COMPOSITES, kind_of
+from gmrf.storage._record import Description, Record
+
+_CONTAINERS = {"tuple": tuple, "frozenset": frozenset}
+_KINDS = ("int", "float", "str", "mixed", *_CONTAINERS, *COMPOSITES)
+_DEEPEST = 64
+_BYTES_A_VALUE = 200
+
+
+def describe_labels(labels: Labels) -> Description | None:
+    if labels.is_default:
+        return None
+    array = np.asarray(labels)
+    return _describe(array.tolist(), 0) if array.dtype == object else _integers(array)
+
+
+def restore_labels(record: Record, key: str, n: int) -> Labels:
+    if record.get(key) is None:
+        return Labels(n)
+    return as_labels(_restore(record.record(key), n, 0), n)
+
+
+def _integers(values: Any) -> Description:
+    return {"kind": "int", "values": np.asarray(values, np.int64)}
+
+
+def _describe(values: Sequence[Any], depth: int) -> Description:
+    if depth > _DEEPEST:
+        raise ValueError("These labels are nested too deeply to save. Use .relabel() first.")
+    kinds = {cls: kind_of(cls) for cls in set(map(type, values))}
+    names = sorted(set(kinds.values()))
+    if len(names) > 1:
+        code = {cls: names.index(kind) for cls, kind in kinds.items()}
+        which = np.fromiter(map(code.get, map(type, values)), np.uint8, len(values))
+        objects = np.fromiter(values, object, len(values))
+        parts = [_describe(objects[which == i].tolist(), depth + 1) for i in range(len(names))]
+        return {"kind": "mixed", "which": which, "parts": parts}
+    kind = names[0] if names else "int"
+    if kind == "int":
+        if int(min(values, default=0)) >= -(2**63) and int(max(values, default=0)) < 2**63:
+            return _integers(values)
+        kind = "bigint"
+    if kind == "float":
+        return {"kind": kind, "values": np.array(values, float)}
+    if kind in COMPOSITES:
+        columns = zip(*map(COMPOSITES[kind].split, values), strict=True)
+        return {"kind": kind, "parts": [_describe(column, depth + 1) for column in columns]}
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    lengths = lengths.astype(np.min_scalar_type(lengths.max()))
+    if kind == "str":
+        text = np.frombuffer("".join(values).encode(errors="surrogatepass"), np.uint8)
+        return {"kind": kind, "lengths": lengths, "utf8": text}
+    items = _describe(list(chain.from_iterable(values)), depth + 1)
+    return {"kind": kind, "lengths": lengths, "items": items}
+
+
+def _restore(column: Record, count: int, depth: int) -> Any:
+    """A list of ``count`` values, or at the top an array of them if they are integers."""
+    column.require(depth <= _DEEPEST, "kind", "not be nested so deeply")
+    kind = column.choice("kind", _KINDS)
+    if kind == "int" and not depth:
+        return column.integers("values", count).astype(np.int64)
+
+    def read(key: str, integers: bool = True) -> np.ndarray:
+        array = column.integers(key, count) if integers else column.array(key, (count,))
+        require_memory(_BYTES_A_VALUE * count, f"Loading {count:,} labels")
+        return array.astype(np.int64 if integers else float)
+
+    if kind in ("int", "float"):
+        return read("values", kind == "int").tolist()
+    if kind == "mixed":
+        which, parts = read("which"), column.records("parts")
+        known = len(parts) <= len(_KINDS) and ((which >= 0) & (which < len(parts))).all()
+        column.require(known, "which", "name one of the parts")
+        values = np.empty(count, object)
+        for i, part in enumerate(parts):
+            where = np.flatnonzero(which == i)
+            values[where] = np.fromiter(_restore(part, len(where), depth + 1), object, len(where))
+        return values.tolist()
+    if kind in COMPOSITES:
+        return _joined(column, kind, count, depth)
+
+    lengths = read("lengths")
+    column.require(((lengths >= 0) & (lengths < 2**31)).all(), "lengths", "be lengths")
+    ends = [0, *np.cumsum(lengths).tolist()]
+    if kind == "str":
+        text = column.array("utf8", (None,)).tobytes().decode(errors="surrogatepass")
+        column.require(len(text) == ends[-1], "lengths", "add up to that of the text")
+        return [text[a:b] for a, b in pairwise(ends)]
+    items, container = _restore(column.record("items"), ends[-1], depth + 1), _CONTAINERS[kind]
+    return [container(items[a:b]) for a, b in pairwise(ends)]
+
+
+def _joined(column: Record, kind: str, count: int, depth: int) -> list[Any]:
+    composite, parts = COMPOSITES[kind], column.records("parts")
+    column.require(len(parts) == len(composite.parts), "parts", f"be those of a {kind}")
+    columns = [_restore(part, count, depth + 1) for part in parts]
+    for values, wanted in zip(columns, composite.parts, strict=True):
+        fit = all(issubclass(cls, wanted) for cls in set(map(type, values)))
+        column.require(fit, "parts", f"be those of a {kind}")
+    try:
+        return list(map(composite.join, *columns))
+    except (ArithmeticError, LookupError, OSError, NotImplementedError) as error:
+        raise ValueError(f"a label is not a valid {kind} ({error}).") from error

@@ -1,0 +1,136 @@
+"""A regression model as a description, and back: its options, its sums and the rows it holds."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from gmrf._config import ENGINES
+from gmrf.regression import BayesianRegression
+from gmrf.regression._evidence import Variances
+from gmrf.regression._posterior import Posterior
+from gmrf.regression._robust import RobustPosterior
+from gmrf.regression._rows import as_rows, stacked
+from gmrf.regression._settings import Settings, settings_of
+from gmrf.regression._statistics import Statistics
+from gmrf.regression._store import Store
+from gmrf.storage import _field
+from gmrf.storage._labels import describe_labels, restore_labels
+from gmrf.storage._record import Description, Record
+
+_NUMBERS = ("prior_var", "noise_var", "forgetting", "noise_df")
+_VECTORS = ("x_sum", "xy", "x_offset")
+_TOTALS = ("y_sum", "yy", "weight", "y_offset")
+
+
+def describe(model: BayesianRegression) -> Description:
+    settings = settings_of(model)
+    description = {"options": _describe_options(settings), "fit": None}
+    if not model.__sklearn_is_fitted__():
+        return description
+    posterior = model._posterior
+    store, fitted = posterior.store, posterior.settings
+    if "statistics" in vars(store):  # a read has paid to reduce the held rows
+        store = Store.of(store.statistics)
+    # Variances that were learned are kept, so that they are not learned twice.
+    variances = vars(posterior).get("variances")
+    fit = {
+        # Options that were set after the last rows apply only from the next ones.
+        "options": None if fitted[:-1] == settings[:-1] else _describe_options(fitted),
+        "engine": fitted.engine,
+        "columns": describe_labels(posterior.columns),
+        "named": hasattr(model, "feature_names_in_"),
+        "sums": {name: getattr(store.reduced, name) for name in ("gram", *_VECTORS, *_TOTALS)},
+        "rows": stacked(store.batches)._asdict() if store.batches else None,
+        "variances": variances and {key: _finite(x) for key, x in variances._asdict().items()},
+    }
+    if isinstance(posterior, RobustPosterior):
+        weights, count, bound = posterior.row_weights, posterior.count, posterior._bound
+        fit["robust"] = {"row_weights": weights, "count": count, "bound": bound}
+    return description | {"fit": fit}
+
+
+def _describe_options(settings: Settings) -> Description:
+    return {
+        **{name: _finite(getattr(settings, name)) for name in _NUMBERS},
+        "prior": None if settings.prior is None else _field.describe(settings.prior),
+        "fit_intercept": settings.fit_intercept,
+        "method": settings.method,
+    }
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity."""
+    return "inf" if value == math.inf else value
+
+
+def _positive(record: Record, key: str) -> float:
+    return math.inf if record.get(key) == "inf" else record.number(key, sys.float_info.min)
+
+
+def restore(record: Record, engine: str | None) -> BayesianRegression:
+    model = _unfitted(record.record("options"), engine)
+    settings = settings_of(model)
+    if not (fit := record.optional(record.record, "fit")):
+        return model
+    if options := fit.optional(fit.record, "options"):
+        settings = settings_of(_unfitted(options, engine))
+    settings = settings._replace(engine=engine or fit.choice("engine", ENGINES))
+
+    sums = _statistics(fit.record("sums"), settings.fit_intercept)
+    d = len(sums.xy)
+    store = Store.of(sums, settings.forgetting if settings.noise_df is None else 1.0)
+    if held := fit.optional(fit.record, "rows"):
+        y = held.floats("y", (None,))
+        rows = as_rows(held.matrix("X", len(y), d), y, held.floats("weights", y.shape))
+        store = Store(sums, store.forgetting, (rows,), max(store.room, rows.X.size))
+
+    columns = restore_labels(fit, "columns", d)
+    if settings.noise_df is None:
+        posterior = Posterior(settings, store, columns)
+    else:
+        robust, posterior = fit.record("robust"), RobustPosterior(settings, store, columns)
+        posterior.row_weights = robust.floats("row_weights", (None,))
+        posterior._count, posterior._bound = robust.number("count", 0), robust.number("bound")
+    if known := fit.optional(fit.record, "variances"):
+        noise = known.number("noise", sys.float_info.min)
+        posterior.variances = Variances(_positive(known, "prior"), noise, known.text("notice"))
+
+    model._posterior, model.n_features_in_ = posterior, d
+    if fit.flag("named"):
+        fit.require(all(isinstance(name, str) for name in columns), "columns", "be texts")
+        model.feature_names_in_ = np.array(columns.tolist(), object)
+    return model
+
+
+def _unfitted(options: Record, engine: str | None) -> BayesianRegression:
+    prior = options.optional(options.record, "prior")
+    numbers: dict[str, Any] = {
+        name: None if options.get(name) is None else _positive(options, name) for name in _NUMBERS
+    }
+    return BayesianRegression(
+        prior=prior and _field.restore(prior, engine),
+        fit_intercept=options.flag("fit_intercept"),
+        method=options.text("method"),
+        **numbers,
+    )
+
+
+def _statistics(record: Record, centred: bool) -> Statistics:
+    x_sum = record.floats("x_sum", (None,))
+    d = len(x_sum)
+    record.require(d, "x_sum", "not be empty")
+    gram = record.matrix("gram", d, d)
+    record.require(abs(gram - gram.T).max() <= 1e-10 * abs(gram).max(), "gram", "be symmetric")
+    return Statistics(
+        gram=gram,
+        x_sum=x_sum,
+        xy=record.floats("xy", (d,)),
+        y_sum=record.number("y_sum"),
+        yy=record.number("yy"),
+        weight=record.number("weight", 0),
+        x_offset=record.floats("x_offset", (d,)),
+        y_offset=record.number("y_offset"),
+        centred=centred,
+    )

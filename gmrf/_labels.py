@@ -148,14 +148,38 @@ class Labels(Sequence[Any]):
             raise ValueError(f"Each label may appear once, but {listing(self[twice])} repeats.")
         return found
 
-    def ordered(self, values: Any) -> Any:
-        """A pandas Series indexed by these labels, in their order. Anything else, as it is."""
-        if self.is_default or not hasattr(values, "iloc") or values.shape != (self._n,):
+    def ordered(self, values: Any, picked: Ints | None = None) -> Any:
+        """A Series, or a DataFrame's columns, matched by name to these labels or the picked ones.
+
+        Anything else is read by position, as is an index that only numbers rows.
+        """
+        if not hasattr(values, "iloc"):
             return values
-        found = self.find(_packed(values.index))
-        if found.min(initial=0) < 0 or len(_repeated(found)) or _is_count(_packed(values.index)):
+        names = _packed(values.axes[-1])
+        wanted = np.arange(self._n) if picked is None else picked
+        numbered = names.dtype != object
+        if len(names) != len(wanted) or (numbered and (picked is not None or _is_count(names))):
             return values
-        return values.iloc[np.argsort(found)]
+        found = self.find(names)
+        if (found == wanted).all() or (found < 0).all():
+            return values
+        order = np.empty(len(wanted), np.int64)
+        order[np.argsort(wanted, kind="stable")] = np.argsort(found, kind="stable")
+        matches = (found[order] == wanted).all()
+        if matches and not self.is_default:
+            return values.take(order, axis=values.ndim - 1)
+        if matches:
+            raise ValueError(
+                f"The pandas index {listing(names)} is the labels in another order. Call "
+                ".sort_index() to match them by label, or .to_numpy() to go by position."
+            )
+        if numbered:
+            return values
+        raise ValueError(
+            f"The pandas index names only some of the variables: it lacks "
+            f"{listing(self[np.setdiff1d(wanted, found)])} and has "
+            f"{listing(names[~np.isin(found, wanted)])}. Call .to_numpy() to go by position."
+        )
 
 
 def as_labels(labels: Any, n: int | None = None) -> Labels:
@@ -180,7 +204,11 @@ def _checked(array: np.ndarray) -> Labels:
     if array.dtype != object:
         twice = _repeated(array)
     else:
-        if (array != array).any():
+        try:
+            missing = bool((array != array).any())
+        except TypeError:  # pandas' NA refuses to say
+            missing = True
+        if missing:
             raise ValueError("A label is missing (NaN). Give every variable a name.")
         try:
             distinct = len(labels._position) == len(array)
@@ -214,10 +242,10 @@ def _packed(items: Any) -> np.ndarray:
         dtype.kind in "bi" or dtype.name in ("uint8", "uint16", "uint32")
     ):
         return np.array(items, dtype=bool if dtype.kind == "b" else np.int64)
-    if isinstance(items, np.ndarray) and items.dtype.kind == "M":
+    if isinstance(items, np.ndarray) and items.dtype.kind in "mM":
         import pandas as pd
 
-        items = pd.DatetimeIndex(items)  # NumPy's tolist() would turn nanoseconds into integers
+        items = pd.Index(items)  # NumPy's tolist() would turn nanoseconds into integers
     values = items.tolist() if hasattr(items, "tolist") else list(items)
     kinds = set(map(type, values))
     if kinds and kinds <= {bool, np.bool_}:

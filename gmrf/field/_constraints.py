@@ -30,6 +30,14 @@ def joined(*parts: Constraints | None) -> Constraints | None:
     return Constraints(sp.vstack(A, format="csr"), np.concatenate(e))
 
 
+def moved(constraints: Constraints, delta: Floats) -> Constraints:
+    """The constraints on x + delta. A step along the support leaves e exactly as it was."""
+    A, e = constraints
+    step, rounding = A @ delta, 1e-13 * (abs(A) @ np.abs(delta))
+    target = e + np.where(np.abs(step) > rounding, step, 0)
+    return Constraints(A, np.where(np.abs(target) > rounding, target, 0))
+
+
 def reduced(
     given: Constraints | None, labels: Labels, sizes: Floats | None = None
 ) -> Constraints | None:

@@ -34,7 +34,7 @@ from gmrf.field._constraints import Constraints, joined
 from gmrf.field._natural import Natural
 from gmrf.field._packing import solve_rows
 from gmrf.field._subspace import anchors, span, unseen
-from gmrf.linalg import Factor, factorize
+from gmrf.linalg import Factor, dense_blocks, factorize
 
 _CHUNK = 2**22
 
@@ -151,13 +151,15 @@ class Covariance:
     def times(self, B: Floats) -> Floats:
         """ΣB."""
         X = self.factor._solve(B) if B.size else np.zeros(B.shape)
-        return X if self.Z is None else X - self.Z @ (self.inner @ (self.Z.T @ B))
+        if self.Z is None:
+            return X
+        return self._onto_support(X - self.Z @ (self.inner @ (self.Z.T @ B)), 0)
 
     def mode(self) -> Floats:
         natural = self._natural
-        x = natural.centre
-        if x is None:
-            x = self.times(natural.J[:, None])[:, 0] if natural.J.any() else np.zeros(natural.n)
+        x, rest = natural.about() or (np.zeros(natural.n), natural.J)
+        if rest.any():
+            x = x + self.times(rest[:, None])[:, 0]
         if self.constraints is None:
             return x
         return self._onto_support(x, self.constraints.e * self.row_scale)
@@ -172,6 +174,7 @@ class Covariance:
         var = self.factor.inverse_diagonal() if A is None else self.factor.inverse_forms(A)
         if self.Z is None:
             return var
+        rounding = 1e-8 * var
         step = max(len(var), 1) if sp.issparse(self.Z) else max(_CHUNK // self.Z.shape[1], 1)
         for top in range(0, len(var), step):
             rows = slice(top, top + step)
@@ -179,6 +182,12 @@ class Covariance:
             W = W[rows] if step < len(var) else W
             W = W if A is None else W @ self.Z
             var[rows] -= row_forms(W, self.inner)
+        # Where a constraint cancels nearly all of a vague variance, only a solve keeps the rest.
+        if len(lost := np.flatnonzero(var < rounding)):
+            B = selection(lost, self._natural.n) if A is None else sp.csr_array(A[lost])
+            vague = rounding[lost] * self._weights.max() > np.square(row_norms(B))
+            for some, block in dense_blocks(B[vague]):
+                var[lost[vague][some]] = np.einsum("ij,ij->j", block, self.times(block))
         return np.maximum(var, 0)  # a combination that is fixed may round to either side of zero
 
     def gradient_moments(self) -> tuple[Floats, Floats]:

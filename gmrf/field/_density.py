@@ -4,11 +4,13 @@ Densities use orthonormal coordinates on the support, and flat directions have d
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gmrf._errors import NotPositiveDefiniteError, listing
 from gmrf._types import Floats, Sparse
+from gmrf.field._blocks import gram, inverse_and_logdet
 from gmrf.field._constraints import joined, satisfied
 from gmrf.field._covariance import Covariance, flat_directions
 from gmrf.field._natural import Natural
@@ -79,9 +81,15 @@ class Density:
                 )
         return mode
 
+    @cached_property
+    def _null_gram_inverse(self) -> Any:
+        return inverse_and_logdet(gram(self.natural.null))[0]
+
     def distances(self, X: Floats) -> Floats:
         """(x − μ)ᵀP(x − μ) for each column of X."""
-        deviations = X - self.mode[:, None]
+        deviations, V = X - self.mode[:, None], self.natural.null
+        if V is not None:  # P would turn a large flat part into rounding, not into zero
+            deviations -= V.T @ (self._null_gram_inverse @ (V @ deviations))
         return np.einsum("ij,ij->j", deviations, self.natural.matrix.to_scipy() @ deviations)
 
     @property
@@ -98,7 +106,8 @@ class Density:
 
 def log_evidence(prior: Density, data: Observation) -> float:
     """log p(y) = log p(x) + log p(y | x) − log p(x | y), at the posterior's mode."""
-    peak = prior.peak
+    peak, slide = prior.peak, data.far_part(prior.flat, prior.mode)
+    data = data if slide is None else data.seen_from(slide)  # the prior is the same from there
     posterior = Density(prior.natural.observed(data))
     x = posterior.mode
     return (

@@ -84,7 +84,7 @@ class Gaussian(ABC):
 
     def _fixed(self, at: At, values: ArrayLike) -> tuple[Ints, Floats]:
         positions = self.labels.positions(at, distinct=True)
-        values = self.labels.take(positions).ordered(values)
+        values = self.labels.ordered(values, positions)
         return positions, as_vector(values, len(positions), "values")
 
     def _var_at(self, positions: Ints) -> Floats:

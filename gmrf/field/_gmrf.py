@@ -255,7 +255,7 @@ class GMRF(Gaussian):
 
         With no arguments, the part of x in the prior's null space is zero: an intrinsic prior
         gets the covariance pinv(P). Questions then cost one more solve for each constraint that
-        shares a connected component.
+        shares a connected component, so to fix many single variables, use ``condition``.
 
         >>> GMRF([[1.0, -1.0], [-1.0, 1.0]], null_space=[1, 1]).constrain().var()
         array([0.25, 0.25])
@@ -265,6 +265,7 @@ class GMRF(Gaussian):
                 raise ValueError("e needs A or at, to say what must equal it.")
             return self._of(self._natural.centred())
         rows = linear_map(A, at, self.labels)
+        e = self.labels.ordered(e, rows.indices) if A is None else e
         rows.eliminate_zeros()
         target = as_vector(0.0 if e is None else e, rows.shape[0], "e")
         return (
@@ -278,13 +279,15 @@ class GMRF(Gaussian):
         return self._of(self._natural.times(other._natural))
 
     def extend(self, labels: Any) -> GMRF:
-        """The field with new, flat variables at the end.
+        """The field with new, flat variables at the end. ``constrain()`` leaves them free.
 
         >>> g = GMRF([[1.0]], labels=["x0"]).extend(["x1"])
         >>> g.observe([5.0], [[-1, 1]], at=["x0", "x1"], noise_var=1.0).mean().round(9) + 0
         array([0., 5.])
         """
-        new = as_labels([labels] if isinstance(labels, str | tuple) else labels)
+        new = as_labels(
+            labels if np.iterable(labels) and not isinstance(labels, str | tuple) else [labels]
+        )
         joined, where = self.labels.joined(new)
         if where.min(initial=len(self)) < len(self):
             raise ValueError(f"The field already has a variable {new[int(where.argmin())]!r}.")

@@ -9,14 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._memory import require_memory
-from gmrf._types import Ints, Sparse
-from gmrf.field._blocks import compact, scale_rows
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.field._blocks import compact, gram, inverse_and_logdet, scale_rows
 from gmrf.field._constraints import Constraints, reduced
 from gmrf.field._covariance import Covariance, flat_directions
 from gmrf.field._natural import Natural
 from gmrf.field._packing import inverse_form
 from gmrf.field._subspace import combine, span, split_rows, unseen
-from gmrf.linalg import from_triangles
+from gmrf.linalg import Symmetric, from_triangles
 
 _ADVICE = "For its moments, ask the whole field instead: .mean(at=…), .var(at=…) or .sample()."
 
@@ -71,7 +71,8 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         return None if V is None else span(V[:, keep])
 
     null = projected(natural.null)
-    return Natural(
+    terms = np.abs(natural.J[keep]) + abs(coupling) @ np.abs(mean)
+    field = Natural(
         from_triangles(_sum(kept.to_scipy().tocoo(), -removed)),
         J,
         labels,
@@ -81,6 +82,23 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         null if natural.prior_null is natural.null else projected(natural.prior_null),
         sizes,
     )
+    return field if null is None else _levelled(field, terms)
+
+
+def _levelled(field: Natural, terms: Floats) -> Natural:
+    """Without what rounding left in P on flat variables, and in J along flat directions."""
+    V, pattern = field.null, field.matrix.pattern
+    assert V is not None
+    lone = np.zeros(field.n, bool)
+    lone[V.indices[V.indptr[:-1][np.diff(V.indptr) == 1]]] = True
+    values = np.where(lone[pattern.indices] | lone[pattern.columns()], 0.0, field.matrix.values)
+    J, flat = field.J, flat_directions(field)
+    if flat is not None:
+        tilt = flat @ J
+        tilt[np.abs(tilt) > 1e-9 * (abs(flat) @ np.full(field.n, terms.max()))] = 0
+        J = J - flat.T @ (inverse_and_logdet(gram(flat))[0] @ tilt)
+        J[np.abs(J) < 1e-14 * np.abs(field.J)] = 0
+    return replace(field, matrix=Symmetric(pattern, values), J=J)
 
 
 def _sum(a: Sparse, b: Sparse) -> Sparse:

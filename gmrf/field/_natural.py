@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,10 +10,18 @@ import scipy.sparse as sp
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._blocks import selection, spread, sums
-from gmrf.field._constraints import Constraints, joined, reduced
+from gmrf.field._constraints import Constraints, joined, moved, reduced
 from gmrf.field._observation import Observation
 from gmrf.field._subspace import unseen
 from gmrf.linalg import Symmetric, from_entries
+
+
+class Origin(NamedTuple):
+    """J = P @ point + rest. Kept apart, the rest has digits that a J far from zero has lost."""
+
+    point: Floats
+    rest: Floats
+    J: Floats  # the very array that it describes, so that replacing J retires it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +42,17 @@ class Natural:
     # the log pseudo-determinant of P, which holds on the support too.
     centre: Floats | None = None
     logdet: Callable[[], float] | None = None
+    origin: Origin | None = None
 
     @property
     def n(self) -> int:
         return self.matrix.n
+
+    def about(self) -> tuple[Floats, Floats] | None:
+        """A point near the mass and J − P @ point, if one is known."""
+        if self.centre is not None:
+            return self.centre, np.zeros(self.n)
+        return self.origin[:2] if self.origin and self.origin.J is self.J else None
 
     def others(self, positions: Ints) -> Ints:
         rest = np.ones(self.n, bool)
@@ -67,7 +83,7 @@ class Natural:
         part, constraints = self.restricted(rest, fixed), None
         if self.constraints is not None:
             A, e = self.constraints
-            left = Constraints(A[:, rest], e - A @ x)
+            left = Constraints(A[:, rest], moved(self.constraints, -x).e)
             constraints = reduced(left, part.labels, np.abs(e) + abs(A) @ np.abs(x))
         return replace(part, J=part.J - (self.matrix.to_scipy() @ x)[rest], constraints=constraints)
 
@@ -75,8 +91,17 @@ class Natural:
         if not len(data.y):
             return self
         null = unseen(self.null, data.A, exhaustive=False)
-        matrix, J = data.added_to(self.matrix), self.J + data.information()
-        return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None)
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix, J = data.added_to(self.matrix), self.J + data.information()
+        if not np.isfinite(J).all():
+            raise ValueError("y / noise_var overflows float64. Rescale the data.")
+        origin, about = None, self.about()
+        slide = data.far_part(self.null, None if about is None else about[0])
+        if about is not None or slide is not None:
+            point, rest = about or (np.zeros(self.n), self.J)
+            point = point if slide is None else point + slide
+            origin = Origin(point, rest + data.seen_from(point).information(), J)
+        return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None, origin=origin)
 
     def constrained(self, extra: Constraints) -> "Natural":
         constraints = reduced(joined(self.constraints, extra), self.labels)
@@ -94,12 +119,16 @@ class Natural:
     def shifted(self, delta: Floats) -> "Natural":
         constraints, centre = self.constraints, self.centre if self.J.any() else np.zeros(self.n)
         if constraints is not None:
-            constraints = Constraints(constraints.A, constraints.e + constraints.A @ delta)
+            constraints = moved(constraints, delta)
         J, centre = (
             self.J + self.matrix.to_scipy() @ delta,
             None if centre is None else centre + delta,
         )
-        return replace(self, J=J, constraints=constraints, centre=centre)
+        origin = None
+        if centre is None:
+            point, rest = self.about() or (np.zeros(self.n), self.J)
+            origin = Origin(point + delta, rest, J)
+        return replace(self, J=J, constraints=constraints, centre=centre, origin=origin)
 
     def embedded(self, labels: Labels, where: Ints) -> "Natural":
         """On more labels, with these variables at ``where`` and the others flat."""
@@ -112,23 +141,33 @@ class Natural:
 
         flat = selection(np.flatnonzero(scattered(np.ones(self.n)) == 0), n)
 
-        def with_flat(V: Sparse | None) -> Sparse | None:
-            V = flat if V is None else sp.vstack([spread(V, where, n), flat], format="csr")
-            return V if V.shape[0] else None
+        def widened(V: Sparse | None) -> Sparse | None:
+            return None if V is None else spread(V, where, n)
 
-        null, constraints = with_flat(self.null), self.constraints
+        null, constraints = widened(self.null), self.constraints
+        # The new variables are flat, but no part of the prior that ``centred`` would pin.
+        prior_null = null if self.prior_null is self.null else widened(self.prior_null)
+        J, about = scattered(self.J), self.about()
         return Natural(
             from_entries(n, where[pattern.indices], where[pattern.columns()], self.matrix.values),
-            scattered(self.J),
+            J,
             labels,
             self.engine,
             constraints and Constraints(spread(constraints.A, where, n), constraints.e),
-            null,
-            null if self.prior_null is self.null else with_flat(self.prior_null),
+            _with_rows(null, flat),
+            prior_null,
             None if self.sizes is None else scattered(self.sizes),
             None if self.centre is None else scattered(self.centre),
             self.logdet,
+            about and Origin(scattered(about[0]), scattered(about[1]), J),
         )
+
+    def _unpinned(self) -> Sparse | None:
+        """The prior's null space, and the flat variables outside it."""
+        free = self.matrix.diagonal() == 0
+        if self.prior_null is not None:
+            free[self.prior_null.indices] = False
+        return _with_rows(self.prior_null, selection(np.flatnonzero(free), self.n))
 
     def times(self, other: "Natural") -> "Natural":
         labels, where = self.labels.joined(other.labels)
@@ -139,11 +178,20 @@ class Natural:
             matrix = a.matrix.plus(b.matrix.to_scipy())
         null = prior_null = _shared_null(self.null, other.null, self.n, where)
         if self.prior_null is not self.null or other.prior_null is not other.null:
-            prior_null = _shared_null(self.prior_null, other.prior_null, self.n, where)
+            prior_null = _shared_null(self._unpinned(), other._unpinned(), self.n, where)
+            if prior_null is not None:
+                informed = np.flatnonzero(abs(prior_null) @ matrix.diagonal())
+                prior_null = prior_null[informed] if len(informed) else None
         constraints = reduced(joined(a.constraints, b.constraints), labels)
         sizes = [part.sizes for part in (a, b) if part.sizes is not None]
         total = np.sum(sizes, axis=0) if sizes else None
         return Natural(matrix, a.J + b.J, labels, self.engine, constraints, null, prior_null, total)
+
+
+def _with_rows(V: Sparse | None, rows: Sparse) -> Sparse | None:
+    if not rows.shape[0]:
+        return V
+    return rows if V is None else sp.vstack([V, rows], format="csr")
 
 
 def _shared_null(U: Sparse | None, V: Sparse | None, n: int, where: Ints) -> Sparse | None:

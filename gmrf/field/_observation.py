@@ -9,9 +9,21 @@ from gmrf._checks import as_floats, as_sparse, as_vector
 from gmrf._errors import NotPositiveDefiniteError, listing
 from gmrf._labels import Labels
 from gmrf._types import At, Floats, MatrixLike, Sparse
-from gmrf.field._blocks import selection, spread, sums
+from gmrf.field._blocks import (
+    gram,
+    inverse_and_logdet,
+    row_norms,
+    scale_rows,
+    selection,
+    spread,
+    sums,
+)
 from gmrf.field._packing import inverse_form
 from gmrf.linalg import Factor, Symmetric, as_symmetric, factorize, from_triangles, gram_entries
+
+# Data this many standard deviations from zero are fitted along up to so many flat directions.
+_FAR = 100
+_MOST_FITTED = 2000
 
 
 def linear_map(A: MatrixLike | None, at: At, labels: Labels, *, keep_dense: bool = False) -> Any:
@@ -22,7 +34,7 @@ def linear_map(A: MatrixLike | None, at: At, labels: Labels, *, keep_dense: bool
         return selection(np.arange(n) if positions is None else positions, n)
     width = n if positions is None else len(positions)
     if not sp.issparse(A):
-        A = as_floats(A, "A")
+        A = as_floats(labels.ordered(A, positions), "A")
     if A.ndim != 2 or A.shape[1] != width:
         hint = " To pick variables by label, pass at=." if A.ndim < 2 else ""
         raise ValueError(
@@ -51,6 +63,29 @@ class Observation(NamedTuple):
         """AᵀR⁻¹y."""
         return self.A.T @ self.weighted(self.y)
 
+    def seen_from(self, point: Floats) -> "Observation":
+        """The same data about x − point."""
+        return self._replace(y=self.y - self.A @ point)
+
+    def far_part(self, V: Sparse | None, point: Floats | None = None) -> Floats | None:
+        """A step along the flat directions V that brings far data near, or None if they are near.
+
+        Any step is exact, since the prior does not change along V. A good one saves digits.
+        """
+        if V is None or not len(self.y):
+            return None
+        y = self.y if point is None else self.seen_from(point).y
+        if np.abs(y).max() * np.abs(self.weighted(y)).max() < _FAR**2:
+            return None
+        B = (V @ self.A.T).tocsr()
+        norms = row_norms(B)
+        seen = np.flatnonzero(norms > 1e-9 * row_norms((abs(V) @ abs(self.A).T).tocsr()))
+        if not 0 < len(seen) <= _MOST_FITTED:
+            return None
+        B = scale_rows(B[seen], 1 / norms[seen])
+        fit = inverse_and_logdet(gram(B) + 1e-12 * sp.eye_array(len(seen)))[0]
+        return V[seen].T @ (fit @ (B @ y) / norms[seen])
+
     def added_to(self, matrix: Symmetric) -> Symmetric:
         """P + AᵀR⁻¹A."""
         A = self.A
@@ -73,8 +108,10 @@ def as_observation(
 ) -> Observation:
     rows = linear_map(A, at, labels)
     m = rows.shape[0]
-    if A is None and at is None:
-        y, noise_var = labels.ordered(y), labels.ordered(noise_var)
+    if A is None:
+        picked = None if at is None else rows.indices
+        y = labels.ordered(y, picked)
+        noise_var = labels.ordered(noise_var, picked) if np.ndim(noise_var) == 1 else noise_var
     values = np.atleast_1d(as_floats(y, "y", missing=True))
     if values.shape != (m,):
         raise ValueError(

@@ -21,7 +21,7 @@ _ROUNDING_TERMS = 450
 # once in a million for a singular matrix, whose λ is hundreds of times under the limit.
 _PROBE_MARGIN = 2e3
 
-_REMEDY = "Observe one of them, or call .constrain() (a matrix of your own needs null_space=)."
+_REMEDY = "Observe one of them, or declare null_space= and call .constrain()."
 
 
 def checked_triangle(matrix: Symmetric, analysis: Analysis, sizes: Floats | None) -> Triangle:

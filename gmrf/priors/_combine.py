@@ -49,6 +49,7 @@ def kron(a: GMRF, b: GMRF) -> GMRF:
     _kron(*_arrays(left.P), *_arrays(right.P), indptr, indices, values)
     field = prior(
         Symmetric(intern(indptr, indices), values),
+        J=np.zeros(m * n) if left.null_space.shape[1] or right.null_space.shape[1] else None,
         labels=partial(_pairs, a, b),
         null_space=_either_span(left.null_space, right.null_space),
         logdet=partial(_weighted_logdet, [left, right], [right.rank, left.rank]),

@@ -118,10 +118,7 @@ class System(ABC):
         prior, matrix = self.prior, self.matrix(ratio)
         if prior.is_iid:
             return Natural(matrix, np.zeros(self.n), prior.labels, self.engine)
-        null = prior.extended.prior_null
-        if null is not None and self.n > self.d:  # the intercept is no part of the prior
-            null = null[:-1] if null.shape[0] > 1 else None
-        held = (prior.extended.constraints, self._null, null)
+        held = (prior.extended.constraints, self._null, prior.extended.prior_null)
         return Natural(matrix, np.zeros(self.n), prior.labels, self.engine, *held)
 
     @cached_property

@@ -10,6 +10,7 @@ from gmrf._config import ENGINES
 from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF, Constraints, Natural
 from gmrf.field._blocks import row_norms
+from gmrf.field._natural import Origin
 from gmrf.field._subspace import split_rows
 from gmrf.linalg import as_symmetric
 from gmrf.storage._labels import describe_labels, restore_labels
@@ -29,7 +30,7 @@ def describe(field: GMRF) -> Description:
     def rows(V: Sparse | None) -> Sparse | str | None:
         return _NULL_SPACE if V is not None and V is natural.null else V
 
-    held = natural.constraints
+    held, about = natural.constraints, natural.about() if natural.centre is None else None
     return {
         "P": field.P.T,
         "J": natural.J,
@@ -40,6 +41,7 @@ def describe(field: GMRF) -> Description:
         "constraints": None if held is None else {"A": rows(held.A), "e": held.e},
         "sizes": natural.sizes,
         "centre": natural.centre,
+        "origin": {"point": about[0], "rest": about[1]} if about else None,
         "logdet": _known_logdet(field),
     }
 
@@ -78,6 +80,10 @@ def restore(record: Record, engine: str | None) -> GMRF:
         constraints = Constraints(A, held.floats("e", A.shape[:1]))
 
     centre = record.optional(record.floats, "centre", (n,))
+    origin = None
+    if about := record.optional(record.record, "origin"):
+        point, rest = (about.floats(key, (n,)) for key in ("point", "rest"))
+        origin = Origin(point, rest, J) if _solves(P, point, J, rest) else None
     logdet = record.optional(record.number, "logdet")
     natural = Natural(
         matrix,
@@ -90,6 +96,7 @@ def restore(record: Record, engine: str | None) -> GMRF:
         sizes,
         centre if centre is not None and _solves(P, centre, J) else None,
         None if logdet is None else partial(float, logdet),
+        origin,
     )
     return GMRF._of(natural)
 
@@ -107,6 +114,6 @@ def _basis(record: Record, key: str, n: int, null: Sparse | None) -> Sparse:
     return V
 
 
-def _solves(P: Sparse, x: Floats, J: Floats) -> bool:
-    """Whether Px = J. The centre only saves a solve, so one that fails this is dropped."""
-    return bool((np.abs(P @ x - J) <= _SLACK * (abs(P) @ np.abs(x) + np.abs(J))).all())
+def _solves(P: Sparse, x: Floats, J: Floats, rest: Floats | float = 0.0) -> bool:
+    """Whether Px + rest = J. Such a point only saves work or digits, so a wrong one is dropped."""
+    return bool((np.abs(P @ x + rest - J) <= _SLACK * (abs(P) @ np.abs(x) + np.abs(J))).all())

@@ -256,3 +256,17 @@ def test_dense_work_that_cannot_fit_is_refused():
     for call in (g.cov, lambda: g.marginal(np.arange(1, len(g))), lambda: g.sample(10**7)):
         with pytest.raises(MemoryError, match="GB"):
             call()
+
+
+def test_a_pandas_index_is_never_silently_ignored():
+    plain, y = GMRF(np.eye(3)), pd.Series({"c": 3.0, "a": 1.0})
+    g = plain.relabel(list("abc"))
+    close(g.observe(y, at=["a", "c"], noise_var=1).mean(), [0.5, 0, 1.5])
+    close(g.constrain(e=y, at=["a", "c"]).mean(), [1.0, 0, 3])
+    close(g.shift([1, 2, 3]).mean(pd.DataFrame([[1, 0, 0]], columns=list("cab"))), [3.0])
+    with pytest.raises(ValueError, match="lacks 'b' and has 'B'"):
+        g.observe(pd.Series({"c": 3.0, "a": 1, "B": 2}), noise_var=1)
+    rows = pd.DataFrame({"y": [2.0, 4, 6], "at": [0, 1, 2]}, index=[2, 0, 1])
+    close(plain.observe(rows.y, at=rows["at"], noise_var=1).mean(), [1.0, 2, 3])
+    with pytest.raises(ValueError, match="sort_index"):
+        plain.observe(rows.y, noise_var=1)

@@ -296,3 +296,44 @@ def test_thousands_of_separate_constraints_stay_sparse():
     tracemalloc.stop()
     close(var[20:], np.tile(np.diag(pinv(walk.toarray())), count - 1))
     assert peak < 8 * len(field) * count / 10
+
+
+@pytest.mark.parametrize("level", [1e4, 1e6, 1e9])
+def test_data_far_along_a_flat_direction_lose_no_digits(level):
+    t = np.arange(1000)
+    walk = GMRF(1e8 * second_differences(1000), null_space=np.vander(t, 2))
+    y = np.round(np.sin(t) * 1024) / 1024  # so that adding the level is exact
+    far = y + level
+    close(walk.log_evidence(far, noise_var=1), walk.log_evidence(y, noise_var=1), 1e-7)
+    mean = walk.observe(far, noise_var=2).observe(far, noise_var=2).mean()
+    np.testing.assert_allclose(mean - level, walk.observe(y, noise_var=1).mean(), atol=1e-6)
+    close(walk.logpdf(np.full(1000, level / 1e3)), walk.logpdf(np.zeros(1000)), 1e-8)
+
+
+def test_constraining_leaves_extended_variables_free():
+    walk = GMRF(laplacian(path(5)), null_space=np.ones(5))
+    longer = walk.extend(5).observe([1.0], [[-1, 1]], at=[4, 5], noise_var=1).constrain()
+    var = walk.constrain().var()
+    close(longer.var(), np.r_[var, var[-1] + 1])
+    joint = GMRF([[1.0]], labels=["a"]).extend(range(5)) * walk
+    close(joint.constrain().var(), np.r_[1, var])
+
+
+@pytest.mark.parametrize("vague", [1e-6, 1e-12, 1e-16])
+def test_a_constraint_on_a_vague_variable_keeps_its_digits(vague):
+    field = GMRF(np.diag([vague, 1, 1])).constrain([[1, 1, 1]])
+    assert_moments(field, *on_support(field.P.toarray(), 0, np.ones((1, 3)), [0])[:2])
+
+
+def test_a_marginal_that_is_all_flat_has_density_one():
+    part = GMRF(laplacian(path(5)) / 3, mean=np.sqrt(np.arange(5)), null_space=np.ones(5)).marginal(
+        [2]
+    )
+    assert part.P[0, 0] == 0
+    assert abs(part.logpdf([7.0])) < 1e-12
+
+
+def test_a_shift_along_the_support_contradicts_nothing():
+    walk = GMRF(laplacian(path(50)), null_space=np.ones(50)).constrain()
+    x = walk.sample(rng=0)
+    close((walk.shift(x).constrain() * walk).mean(), x / 2)

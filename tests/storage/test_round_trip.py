@@ -47,7 +47,10 @@ def test_files_of_version_1_still_load(name):
         lambda: priors.icar(lattice(9, 9)).marginal([0, 40, 80]),
         lambda: priors.random_walk(300, order=2).marginal([0, 100, 200, 299]),
         lambda: priors.kron(priors.random_walk(4), priors.seasonal(7, 3)).constrain(),
-        lambda: priors.stack(u=priors.iid(2), v=priors.random_walk(3)).extend(["new"]),
+        lambda: (
+            priors.stack(u=priors.iid(2), v=priors.random_walk(3)).extend(["new"])
+            * GMRF([[2.0]], labels=["new"])
+        ),
         lambda: priors.matern(gmrf.Mesh.grid((4, 4)), 2.0),
     ],
 )
@@ -66,6 +69,13 @@ def test_a_field_comes_back_bit_for_bit(build, reloaded):
 def test_an_observed_field_remembers_its_priors_null_space(reloaded):
     g = priors.random_walk(6).observe([1.0], at=[2], noise_var=1.0)
     assert abs(reloaded(g).constrain().mean().sum()) < 1e-12
+
+
+def test_flat_variables_and_far_data_come_back_as_they_were(reloaded):
+    g = priors.random_walk(200, 2, var=1e-8).observe(1e9 + np.arange(200) % 3, noise_var=1.0)
+    h = reloaded(g.extend(["new"]))
+    assert_array_equal(h.null_space.toarray().ravel(), np.arange(201) == 200)
+    assert_array_equal(reloaded(g).mean(), g.mean())
 
 
 def test_a_walk_too_long_to_factorize_keeps_its_determinant(reloaded):

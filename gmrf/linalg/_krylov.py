@@ -37,15 +37,20 @@ def solve(system: System, B: Floats, threads: int) -> Floats:
     B /= unit  # so that no square overflows
     size, X, R = np.maximum(_norms(B), 1), None, B
     error = _norms(B) / size
-    for _ in range(_MOST_RESTARTS):
+    for restart in range(_MOST_RESTARTS):
         # Rounding, and the preconditioner's own norm, can leave the true residual behind.
         goal = np.where(error > TOLERANCE, 0.4 * TOLERANCE / error, np.inf)
         step = system.colour(descend(system, system.whiten(R, threads), goal, threads)[0], threads)
         X = step if X is None else np.add(X, step, out=X)
         R = system.product(X, threads)
-        error = _norms(np.subtract(B, R, out=R)) / size
+        before, error = error, _norms(np.subtract(B, R, out=R)) / size
         if (error <= TOLERANCE).all():
-            return np.multiply(X, unit, out=X)
+            X *= unit
+            if not np.isfinite(X).all():
+                raise ValueError("The solution is too large for float64. Rescale the model.")
+            return X
+        if restart and (error > np.maximum(before, TOLERANCE)).any():
+            break
     raise ConvergenceError(
         f"Conjugate gradients stalled at a relative residual of {error.max():.1e}, "
         f"short of {TOLERANCE:.0e}. {_ADVICE}"

@@ -163,11 +163,13 @@ def _add_gram(
     total = lanes(zeros)
     level = load(V, len(V) - 1, total)
     for i in range(start, stop):
-        y = level
-        for p in range(X.indptr[i], X.indptr[i + 1]):
+        y, p, end = level, np.int64(X.indptr[i]), np.int64(X.indptr[i + 1])
+        while p < end:  # on short rows, a tenth faster than a loop over a range
             y = y + X.values[p] * load(V, X.indices[p], y)
-        y = w[i] * y
-        for p in range(X.indptr[i], X.indptr[i + 1]):
+            p += 1
+        y, p = w[i] * y, np.int64(X.indptr[i])
+        while p < end:
             store(out, X.indices[p], load(out, X.indices[p], y) + X.values[p] * y)
+            p += 1
         total = total + y
     store(out, len(out) - 1, total)

@@ -44,6 +44,8 @@ def test_zero_tiny_and_huge_right_hand_sides():
     X = gmrf.cholesky(P, engine="iterative").solve(np.ones((30, 1)) * scales)
     assert not X[:, 0].any()
     close(X[:, 1:] / scales[1:], inv(P.toarray()) @ np.ones((30, 2)), 1e-7)
+    with pytest.raises(ValueError, match="too large"):
+        iterative([[1e-300]], [1e300]).mean()
 
 
 def test_moments_equal_the_dense_ones(P):

@@ -9,6 +9,7 @@ from benchmarks._harness import missed
 NAMES = [
     "engine",
     "process",
+    "iterative",
     "priors",
     "chains",
     "regression",

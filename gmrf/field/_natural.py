@@ -21,7 +21,9 @@ class Origin(NamedTuple):
 
     point: Floats
     rest: Floats
-    J: Floats  # the very array that it describes, so that replacing J retires it
+    # The very objects that it describes, so that replacing either retires it.
+    matrix: Symmetric
+    J: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,9 @@ class Natural:
         """A point near the mass and J − P @ point, if one is known."""
         if self.centre is not None:
             return self.centre, np.zeros(self.n)
-        return self.origin[:2] if self.origin and self.origin.J is self.J else None
+        origin = self.origin
+        current = origin and origin.matrix is self.matrix and origin.J is self.J
+        return origin[:2] if origin and current else None
 
     def others(self, positions: Ints) -> Ints:
         rest = np.ones(self.n, bool)
@@ -100,7 +104,7 @@ class Natural:
         if about is not None or slide is not None:
             point, rest = about or (np.zeros(self.n), self.J)
             point = point if slide is None else point + slide
-            origin = Origin(point, rest + data.seen_from(point).information(), J)
+            origin = Origin(point, rest + data.seen_from(point).information(), matrix, J)
         return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None, origin=origin)
 
     def constrained(self, extra: Constraints) -> "Natural":
@@ -127,7 +131,7 @@ class Natural:
         origin = None
         if centre is None:
             point, rest = self.about() or (np.zeros(self.n), self.J)
-            origin = Origin(point + delta, rest, J)
+            origin = Origin(point + delta, rest, self.matrix, J)
         return replace(self, J=J, constraints=constraints, centre=centre, origin=origin)
 
     def embedded(self, labels: Labels, where: Ints) -> "Natural":
@@ -148,8 +152,10 @@ class Natural:
         # The new variables are flat, but no part of the prior that ``centred`` would pin.
         prior_null = null if self.prior_null is self.null else widened(self.prior_null)
         J, about = scattered(self.J), self.about()
+        rows, columns = where[pattern.indices], where[pattern.columns()]
+        matrix = from_entries(n, rows, columns, self.matrix.values)
         return Natural(
-            from_entries(n, where[pattern.indices], where[pattern.columns()], self.matrix.values),
+            matrix,
             J,
             labels,
             self.engine,
@@ -159,7 +165,7 @@ class Natural:
             None if self.sizes is None else scattered(self.sizes),
             None if self.centre is None else scattered(self.centre),
             self.logdet,
-            about and Origin(scattered(about[0]), scattered(about[1]), J),
+            about and Origin(scattered(about[0]), scattered(about[1]), matrix, J),
         )
 
     def _unpinned(self) -> Sparse | None:

@@ -83,7 +83,7 @@ def restore(record: Record, engine: str | None) -> GMRF:
     origin = None
     if about := record.optional(record.record, "origin"):
         point, rest = (about.floats(key, (n,)) for key in ("point", "rest"))
-        origin = Origin(point, rest, J) if _solves(P, point, J, rest) else None
+        origin = Origin(point, rest, matrix, J) if _solves(P, point, J, rest) else None
     logdet = record.optional(record.number, "logdet")
     natural = Natural(
         matrix,

@@ -56,10 +56,11 @@ def jacobi(P, b, diagonal):
     return x
 
 
-def multigrid(P, b):
+def multigrid_time(P, b):
     import pyamg
 
-    return pyamg.smoothed_aggregation_solver(P).solve(b, tol=1e-8, accel="cg")
+    builders = pyamg.smoothed_aggregation_solver, pyamg.ruge_stuben_solver
+    return min(once(lambda f=f: f(P).solve(b, tol=1e-8, accel="cg"))[0] for f in builders)
 
 
 def once(job):
@@ -93,7 +94,7 @@ def small():
     compare("20³ grid", *observed_cube(20))
     compare("60³ grid", P, J)
     if importlib.util.find_spec("pyamg"):
-        print(f"{'':18} PyAMG {best_time(lambda: multigrid(P, J))[0]:.3f} s")
+        print(f"{'':18} PyAMG {multigrid_time(P, J):.3f} s")
     for name, Q in (("Matérn 30³", matern(30, 30, 30)), ("tetrahedra 20k", delaunay(20_000, 3))):
         compare(name, build(Q.copy).T, np.random.default_rng(0).normal(size=Q.shape[0]))
     g = gmrf.GMRF(P, J, engine="iterative")

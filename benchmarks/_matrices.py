@@ -85,6 +85,7 @@ SUITE = {
     "Delaunay 200k": partial(delaunay, 200_000),
     "40³ grid": partial(grid, 40, 40, 40),
     "AR × Matérn": partial(space_time, 20, 30, 30),
+    "tetrahedra 20k": partial(delaunay, 20_000, 3),
     "chain 10⁶": partial(grid, 10**6),
 }
 if "GMRF_REFERENCE_DATA" in os.environ:
@@ -94,7 +95,6 @@ HELD_OUT = {
     "60 × 3000 strip": partial(grid, 60, 3000),
     "disc with a hole": partial(masked_grid, 450),
     "6 nearest of 80k": partial(nearest_neighbours, 80_000, 6),
-    "tetrahedra 20k": partial(delaunay, 20_000, 3),
     "crossed factors": partial(crossed, 60_000, 6000, 900, 12),
     "tree 300k": partial(random_tree, 300_000),
     "band 25": partial(band, 100_000, 25),

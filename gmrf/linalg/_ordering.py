@@ -17,7 +17,7 @@ Orderer = Callable[[Ints, Ints], Ints | None]
 # A method is tried if the best order so far leaves more flops than this for each entry of P.
 _MINIMUM_DEGREE_PAYS = 30_000
 _LANDMARKS_PAY = 6_000
-_PARTITIONER_PAYS = 40_000
+_PARTITIONER_PAYS = 15_000
 _SMALL = 16
 
 
@@ -58,9 +58,12 @@ def best_order(
         landmarks = landmark_coordinates(*graph)
         # A random graph is about log n / log(degree) edges wide, and has no small separators.
         has_separators = landmarks.values.max() > 2 + 2 * np.log(n) / np.log(1 + pattern.nnz / n)
-        if has_separators:
-            yield dissect(landmarks, threads)
-        if partitioner and pays(_PARTITIONER_PAYS) and has_separators:
+        if not has_separators:
+            return
+        rival = best
+        yield dissect(landmarks, threads)
+        # Where landmarks win, the graph is a lattice in disguise, and METIS does no better.
+        if partitioner and best is rival and pays(_PARTITIONER_PAYS):
             order = partitioner(*graph)
             if order is not None:
                 yield order

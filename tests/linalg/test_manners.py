@@ -15,6 +15,7 @@ import psutil
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
+from scipy.spatial import Delaunay
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gmrf
@@ -25,7 +26,7 @@ from gmrf.linalg._ordering import best_order
 from gmrf.linalg._symbolic import analyse
 from gmrf.linalg._threads import parallel, thread_count
 from gmrf.linalg._tree import elimination_tree
-from tests.shapes import GRAPHS, close, lattice, path, precision, random_graph, shuffled
+from tests.shapes import GRAPHS, close, edges, lattice, path, precision, random_graph, shuffled
 
 CUBE = precision(lattice(16, 16, 16))
 
@@ -178,3 +179,12 @@ def test_the_first_call_says_why_it_waits(tmp_path):
         for _ in range(2)
     )
     assert (first.count("compiling"), second) == (1, "")
+
+
+def test_auto_takes_an_order_from_metis_where_it_is_better(cholmod):
+    cells = Delaunay(np.random.default_rng(0).random((18_000, 3))).simplices
+    i, j = np.triu_indices(4, 1)
+    P = precision(edges(18_000, cells[:, i].ravel(), cells[:, j].ravel()))
+    auto, native = (gmrf.cholesky(P, engine) for engine in ("auto", "native"))
+    assert auto._analysis.flops < 0.6 * native._analysis.flops
+    close(auto.logdet(), native.logdet())

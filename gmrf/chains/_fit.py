@@ -1,6 +1,7 @@
 """Maximum likelihood."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +16,10 @@ from gmrf.chains._rows import rows_of
 from gmrf.chains._score import score
 from gmrf.chains._unknowns import Coefficients, Unknown, Variances
 from gmrf.optimize import maximize
+
+# First partial correlations to start from, and the logarithm of a factor on that part's variance.
+_MEMORIES = ((0.99, -3.0), (0.3, 1.0), (-0.5, 1.0), (-0.9, 1.0), (-0.99, -3.0))
+_SCOUTING = 1e-3  # the tolerance that is enough to rank maxima
 
 
 class FitReport(NamedTuple):
@@ -93,7 +98,13 @@ def fit(
     given = np.clip(0.0, np.maximum(lower, guess - 12), upper)
     first = given if likelihood.value(given) > likelihood.value(guess) else guess
     limit = 500 + 30 * len(guess)
-    best = maximize(likelihood, first, lower, upper, max_evaluations=limit)
+    search = partial(maximize, likelihood, max_evaluations=limit)
+    scouts = []
+    if others := _other_starts(likelihood, guess):
+        scouts = [search(theta, lower, upper, tolerance=_SCOUTING) for theta in (first, *others)]
+        first = max(scouts, key=lambda found: found.value).x
+    best = search(first, lower, upper)
+    evaluations = sum(found.evaluations for found in (best, *scouts))
 
     values = {one.name: one.value for one in parameters}
     for part, span in likelihood.parts:
@@ -106,5 +117,18 @@ def fit(
     return (
         Model(**likelihood.arrays(best.x)),
         tuple(one._replace(value=values[one.name]) for one in parameters),
-        FitReport(best.converged, best.value, best.evaluations, tuple(dict.fromkeys(stopped))),
+        FitReport(best.converged, best.value, evaluations, tuple(dict.fromkeys(stopped))),
     )
+
+
+def _other_starts(likelihood: Likelihood, guess: Floats) -> list[Floats]:
+    """An autoregression can pass for a level, for noise or for a zigzag: each has its maximum."""
+    names, starts = likelihood.joined("names"), []
+    for part, span in likelihood.parts:
+        if isinstance(part, Coefficients):
+            for memory, shift in _MEMORIES:
+                theta = guess + shift * (names == part.names[0].removesuffix("coef") + "var")
+                theta[span] = -part.origin
+                theta[span.start] += np.arctanh(memory)
+                starts.append(theta)
+    return starts

@@ -39,6 +39,12 @@ def unknowns(model: Model, parameters: Sequence[Parameter], y: Floats, free: Fre
     found += map(Coefficients, coefficients)
 
     named = _mask(masks, "transition_var", (model.k,))
+    for one in parameters:
+        if free is not None and one.name in masks and one.value == 0:
+            raise ValueError(
+                f"free names {one.name!r}, but a fit keeps a variance of zero at zero. "
+                "Give it any positive value."
+            )
     variances = [one for one in parameters if one.kind == "var" and one.value]
     variances = [one for one in variances if one.name in masks or named[one.first]]
     if variances:

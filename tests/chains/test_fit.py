@@ -121,3 +121,18 @@ def test_a_fit_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr("gmrf.chains._fit.maximize", hurried)
     with pytest.warns(RuntimeWarning, match="did not converge"):
         assert chains.level().fit([1.0, 3, 2, 6, 5, 9]).converged is False
+
+
+@pytest.mark.parametrize(("coef", "seed"), [(-0.6, 0), (-0.5, 1), (-0.4, 2), (0.9, 3)])
+def test_an_autoregression_beside_a_level_is_not_lost_to_a_lower_maximum(coef, seed):
+    truth = chains.level(0.01, noise_var=0.5) + chains.ar(coef)
+    y = truth.simulate(600, seed).observations
+    fitted = (chains.level() + chains.ar(1)).fit(y)
+    assert fitted.converged
+    assert fitted.loglik(y) >= truth.loglik(y)
+    assert abs(fitted.parameters["ar.coef"][0] - coef) < 0.25
+
+
+def test_a_variance_of_zero_cannot_be_freed_by_name():
+    with pytest.raises(ValueError, match="keeps a variance of zero"):
+        chains.level(0).fit([1.0, 3.0, 2.0], free="level.var")

@@ -21,7 +21,7 @@ _NO_PRECISION = (
 )
 
 
-def prior(model: Model, steps: int, index: Any = None, *, null_space: bool = True) -> "GMRF":
+def prior(model: Model, steps: int, index: Any = None, *, observed: bool = False) -> "GMRF":
     """With Dx the noises x[t+1] − Fx[t] and W their precision: P = DᵀWD, J = DᵀW offsets."""
     from gmrf.field import GMRF
 
@@ -43,14 +43,20 @@ def prior(model: Model, steps: int, index: Any = None, *, null_space: bool = Tru
     weighted = D.T @ _blocks(W, steps)
     P = weighted @ D
     labels = None if index is None else [(t, state) for t in index for state in model.states]
-    paths = _flat_paths(model, steps) if null_space and flat.any() else None
+    paths = _flat_paths(model, steps) if flat.any() else None
+    if paths is not None and observed and not np.abs(paths).max() < 1e100:
+        paths = None  # the rows hold an explosive chain back, so its posterior does without them
+    elif paths is not None and not np.isfinite(paths).all():
+        raise NotPositiveDefiniteError(
+            f"From a flat start the states overflow within {steps:,} steps. Give initial_var."
+        )
     return GMRF((P + P.T) / 2, weighted @ offsets.ravel(), labels=labels, null_space=paths)
 
 
 def posterior(model: Model, rows: Rows, index: Any = None) -> "GMRF":
     steps = len(rows.y)
     noise_var = np.broadcast_to(rows.R, rows.y.shape).ravel()
-    field = prior(model, steps, index, null_space=False)
+    field = prior(model, steps, index, observed=True)
     return field.observe(rows.y.ravel(), _blocks(rows.H, steps), noise_var=noise_var)
 
 
@@ -77,8 +83,4 @@ def _flat_paths(model: Model, steps: int) -> Floats:
     paths = np.zeros((steps, model.k, flat.sum()))
     paths[0] = np.eye(model.k)[:, flat]
     accumulate(model.transition, paths)
-    if not np.isfinite(paths).all():
-        raise NotPositiveDefiniteError(
-            f"From a flat start the states overflow within {steps:,} steps. Give initial_var."
-        )
     return paths.reshape(steps * model.k, -1)

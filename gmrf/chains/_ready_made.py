@@ -101,7 +101,7 @@ def ar(
     {'ar.coef': (0.5,), 'ar.var': 4.0, 'noise.var': 1.0}
     """
     if isinstance(coef, int | np.integer) and coef > 0:
-        coef = np.zeros(coef)
+        coef = np.zeros(as_count(coef, "coef"))
     coef, var = np.atleast_1d(as_floats(coef, "coef")), _variance(var, "var")
     if coef.ndim != 1 or not len(coef):
         raise ValueError(f"coef must have shape (order,), but has shape {coef.shape}.")

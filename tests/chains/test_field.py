@@ -52,3 +52,20 @@ def test_a_chain_without_a_precision_says_why():
         chains.trend(level_var=0).posterior([1.0, 2, 4])
     with pytest.raises(gmrf.NotPositiveDefiniteError, match="initial_var"):
         chains.level(initial_var=0).prior(3)
+
+
+def test_a_posterior_remembers_the_flat_directions():
+    chain, y = chains.trend(), np.array([1.0, np.nan, np.nan])
+    field = chain.posterior(y)  # the slope is still flat
+    values = np.linalg.eigvalsh(field.P.toarray())
+    assert_allclose(field.logdet(), np.log(values[1:]).sum())
+    expected = chain.prior(3).constrain().observe([1.0], at=[0], noise_var=1)
+    assert_allclose(field.constrain().cov(), expected.cov(), atol=1e-12)
+
+
+@pytest.mark.parametrize("steps", [30, 300, 3000])
+@pytest.mark.parametrize("F", [[[1.5, 1], [0, 0.3]], [[1.2, 0.5], [0.4, 0.1]], [[1, 1], [0, 1]]])
+def test_the_posterior_of_a_flat_start_exists_however_its_paths_grow(F, steps):
+    chain = gmrf.MarkovChain(F, [1, 1], [1, 0], 1)
+    y = np.random.default_rng(0).normal(size=steps)
+    assert_allclose(chain.posterior(y).var(), chain.smooth(y).var.ravel(), rtol=1e-8)

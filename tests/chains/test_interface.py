@@ -166,3 +166,16 @@ def test_a_refused_row_leaves_the_online_filter_as_it_was():
             online.step(row)
     assert online.steps == 1
     assert_allclose(online.step(4.0).mean, 3)
+
+
+def test_the_online_filter_takes_a_nullable_series_row_by_row():
+    chain, y = chains.level(), pd.Series([3, None, 7], dtype="Int64")
+    online = chain.online()
+    assert_allclose([online.step(value).mean for value in y], chain.filter(y).mean)
+
+
+def test_wrongly_typed_names_and_orders_are_refused_by_name():
+    with pytest.raises(TypeError, match="states must be strings"):
+        MarkovChain(1, 1, 1, 1, states=3)
+    with pytest.raises(TypeError, match="coef must be an integer"):
+        chains.ar(True)

@@ -10,16 +10,23 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gmrf._types import Floats
-from gmrf.chains._vectors import add_scaled, copy_lanes, transpose_tile
+from gmrf.chains._inline import inlined, linked
+from gmrf.chains._vectors import (
+    add_rank_one,
+    add_scaled,
+    copy_column,
+    mirror_tile,
+    times_vector,
+    transpose_tile,
+)
 from gmrf.linalg._block import Block, block, corner
 from gmrf.linalg._dense import OVERWRITE, PLAIN, multiply
-from gmrf.linalg._jit import Function, helper
+from gmrf.linalg._jit import helper
 from gmrf.linalg._simd import LANES
 
 LARGEST_UNROLLED = 4
 Flag: TypeAlias = Any  # NumPy's booleans, such as PLAIN and ADD
 ONE: Any = np.intp(1)  # numba would compile a function anew for the literal
-_LONG_COLUMN = 32  # from here, a plain loop beats tiles at a product with one vector
 
 
 class Size(NamedTuple):
@@ -31,13 +38,6 @@ class Size(NamedTuple):
 def unrolling(k: int) -> tuple[int, ...]:
     """The first argument of a kernel."""
     return (0,) * k if k <= LARGEST_UNROLLED else ()
-
-
-def inlined(function: Function) -> Function:
-    """A helper that is copied into its callers, where sizes may be constants."""
-    compiled: Any = helper(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
 
 
 @helper
@@ -76,7 +76,7 @@ def product(
 ) -> None:
     """n columns of C ← αAB, or αABᵀ if ``flip``, plus C if ``onto``. B need not be padded."""
     if not s.unrolled:
-        multiply(s.rows, n, inner, alpha, A, B, flip, onto, C)
+        _multiply(s.rows, n, inner, alpha, A, B, flip, onto, C)
         return
     for j in range(n):
         for i in range(s.k):
@@ -98,7 +98,15 @@ def lower_product(
     for j in range(0, s.k, width):
         left, right = corner(A, j, 0), corner(B, j, 0) if flip else corner(B, 0, j)
         n = min(width, s.k - j)
-        multiply(s.rows - j, n, inner, alpha, left, right, flip, onto, corner(C, j, j))
+        _multiply(s.rows - j, n, inner, alpha, left, right, flip, onto, corner(C, j, j))
+
+
+@linked
+def _multiply(
+    m: int, n: int, k: int, alpha: float, A: Block, B: Block, flip: Flag, onto: Flag, C: Block
+) -> None:
+    """Keeps a kernel to one copy of the tiles."""
+    multiply(m, n, k, alpha, A, B, flip, onto, C)
 
 
 @inlined
@@ -110,24 +118,18 @@ def apply(s: Size, A: Block, x: Block, out: Block) -> None:
         _apply_padded(s, A, x, out)
 
 
-@helper
+@linked
 def _apply_padded(s: Size, A: Block, x: Block, out: Block) -> None:
     nonzeros = 0
     for j in range(s.k):
         nonzeros += x[j, 0] != 0
-    if 4 * nonzeros <= s.k:
-        for i in range(s.rows):
-            out[i, 0] = 0.0
-        for j in range(s.k):
-            if x[j, 0] != 0:
-                add_scaled(s.rows, x[j, 0], corner(A, 0, j), out)
-        return
-    done = s.k if s.rows < _LONG_COLUMN else s.k % 4
-    product(s, ONE, done, 1.0, A, x, PLAIN, OVERWRITE, out)
-    for j in range(done, s.k, 4):
-        a, b, c, d = x[j, 0], x[j + 1, 0], x[j + 2, 0], x[j + 3, 0]
-        for i in range(s.rows):
-            out[i, 0] += a * A[i, j] + b * A[i, j + 1] + c * A[i, j + 2] + d * A[i, j + 3]
+        if 4 * nonzeros > s.k:
+            times_vector(s.rows, s.k, A, x, out)
+            return
+    times_vector(s.rows, ONE, A, x, out)
+    for j in range(1, s.k):
+        if x[j, 0] != 0:
+            add_scaled(s.rows, x[j, 0], corner(A, 0, j), out)
 
 
 @inlined
@@ -143,8 +145,16 @@ def add(s: Size, length: int, alpha: float, x: Block, y: Block) -> None:
 @inlined
 def add_outer(s: Size, alpha: float, x: Block, y: Block, A: Block) -> None:
     """A ← A + αxyᵀ. y need not be padded."""
-    for j in range(s.k):
-        add(s, s.rows, alpha * y[j, 0], x, corner(A, 0, j))
+    if s.unrolled:
+        for j in range(s.k):
+            add(s, s.rows, alpha * y[j, 0], x, corner(A, 0, j))
+    else:
+        _add_outer_padded(s, alpha, x, y, A)
+
+
+@linked
+def _add_outer_padded(s: Size, alpha: float, x: Block, y: Block, A: Block) -> None:
+    add_rank_one(s.rows, s.k, alpha, x, y, A)
 
 
 @inlined
@@ -158,7 +168,7 @@ def dot(s: Size, x: Block, y: Block) -> float:
     return total
 
 
-@helper
+@linked
 def _dot(k: int, x: Block, y: Block) -> float:
     total = 0.0
     for i in range(k):
@@ -177,17 +187,14 @@ def copy(s: Size, n: int, A: Block, out: Block) -> None:
         _copy(s.k, n, A, out)
 
 
-@helper
+@linked
 def _copy(k: int, n: int, A: Block, out: Block) -> None:
     for j in range(n):
-        source, target = corner(A, 0, j), corner(out, 0, j)
-        for i in range(0, k - LANES + 1, LANES):
-            copy_lanes(corner(source, i, 0), corner(target, i, 0))
-        if k >= LANES:  # the last few, with some that are already there
-            copy_lanes(corner(source, k - LANES, 0), corner(target, k - LANES, 0))
+        if k >= LANES:
+            copy_column(k, corner(A, 0, j), corner(out, 0, j))
         else:
             for i in range(k):
-                target[i, 0] = source[i, 0]
+                out[i, j] = A[i, j]
 
 
 @inlined
@@ -197,31 +204,31 @@ def transpose(s: Size, A: Block, out: Block) -> None:
             for i in range(s.k):
                 out[i, j] = A[j, i]
     else:
-        for j in range(0, s.rows, LANES):
-            for i in range(0, s.rows, LANES):
-                transpose_tile(corner(A, j, i), corner(out, i, j))
+        _transpose_padded(s, A, out)
+
+
+@linked
+def _transpose_padded(s: Size, A: Block, out: Block) -> None:
+    for j in range(0, s.rows, LANES):
+        for i in range(0, s.rows, LANES):
+            transpose_tile(corner(A, j, i), corner(out, i, j))
 
 
 @inlined
 def mirror(s: Size, A: Block) -> None:
     """Make A symmetric, from its lower half. Rounding leaves no variance below zero."""
     if s.unrolled:
-        _mirror_corner(s.k, A)
+        for j in range(s.k):
+            A[j, j] = 0.0 if A[j, j] < 0 else A[j, j]
+            for i in range(j + 1, s.k):
+                A[j, i] = A[i, j]
     else:
         _mirror_padded(s, A)
 
 
-@inlined
-def _mirror_corner(n: int, A: Block) -> None:
-    for j in range(n):
-        A[j, j] = 0.0 if A[j, j] < 0 else A[j, j]
-        for i in range(j + 1, n):
-            A[j, i] = A[i, j]
-
-
-@helper
+@linked
 def _mirror_padded(s: Size, A: Block) -> None:
     for j in range(0, s.rows, LANES):
-        _mirror_corner(LANES, corner(A, j, j))
+        mirror_tile(corner(A, j, j))
         for i in range(j + LANES, s.rows, LANES):
             transpose_tile(corner(A, i, j), corner(A, j, i))

@@ -14,7 +14,7 @@ class Dynamics(NamedTuple):
     F: Floats
     Q: Floats
     offset: Floats
-    pattern: Ints  # (row, column) of F's non-zeros; empty where a dense product is faster
+    pattern: Ints  # of F's non-zeros; empty where a dense product is faster
 
 
 class Rows(NamedTuple):

@@ -16,7 +16,6 @@ from gmrf.chains._algebra import (
     at,
     copy,
     dot,
-    inlined,
     keep,
     lower_product,
     mirror,
@@ -28,6 +27,7 @@ from gmrf.chains._algebra import (
 )
 from gmrf.chains._arrays import Dynamics, Message, Rows, Scores, Trace
 from gmrf.chains._carry import carry, carry_vector, sandwich
+from gmrf.chains._inline import inlined
 from gmrf.chains._update import update_curvature
 from gmrf.linalg._block import Block, block, corner
 from gmrf.linalg._dense import ADD, OVERWRITE, PLAIN
@@ -85,8 +85,7 @@ def backward(
             if len(scores.pull):
                 copy(s, ONE, r, block(scores.pull, t * k, k))
             carry_vector(s, F, pattern, r, g)
-            sandwich(s, F, pattern, N, X, Y)
-            mirror(s, N)
+            sandwich(s, F, pattern, N, OVERWRITE, N, X, Y)
             if crossing:  # NFP + SBᵀ, transposed
                 product(s, k, k, 1.0, P, Y, PLAIN, OVERWRITE, Z)
             if starting:
@@ -141,16 +140,25 @@ def backward(
 
 
 @kernel
-def finish(mean: Floats, cov: Floats, postponed: Floats) -> None:
-    """Smooth the steps that `backward` postponed."""
+def finish(mean: Floats, cov: Floats, postponed: Floats, basis: Floats) -> None:
+    """Smooth the steps that `backward` postponed, and multiply them by ``basis`` if it has rows."""
     s = size_of(0, cov.shape[1])
-    k, work = s.k, np.zeros(3 * room(s))
-    P, X, V = square(s, work, 0), square(s, work, 1), square(s, work, 2)
+    k, work = s.k, np.zeros(4 * room(s))
+    P, X, V, B = square(s, work, 0), square(s, work, 1), square(s, work, 2), square(s, work, 3)
+    if len(basis):
+        copy(s, k, block(basis, 0, k), X)
+        transpose(s, X, B)
     for t in range(len(cov)):
         N = block(postponed, t * (k + 1) * k, k)
         copy(s, k, block(cov, t * k * k, k), P)
         _reduce(s, P, N, corner(N, 0, k), block(mean, t * k, k), X, V)
         mirror(s, V)
+        if len(basis):
+            apply(s, B, block(mean, t * k, k), X)
+            copy(s, ONE, X, block(mean, t * k, k))
+            product(s, k, k, 1.0, B, V, PLAIN, OVERWRITE, X)
+            lower_product(s, k, 1.0, X, block(basis, 0, k), PLAIN, OVERWRITE, V)
+            mirror(s, V)
         copy(s, k, V, block(cov, t * k * k, k))
     keep(work)
 

@@ -12,7 +12,7 @@ from gmrf._checks import as_count, read_only
 from gmrf._errors import listing
 from gmrf._types import FilePath, Floats, Seed
 from gmrf.chains import _field, _fit, _paths, _smoother
-from gmrf.chains._filter import Filter, start_of
+from gmrf.chains._filter import Filter, log_likelihood, start_of
 from gmrf.chains._free import Free
 from gmrf.chains._model import Model, checked_model, window
 from gmrf.chains._online import OnlineFilter
@@ -169,7 +169,7 @@ class MarkovChain:
 
     def loglik(self, y: ArrayLike) -> float:
         """log p(y), in memory that does not grow with T. A flat state has density 1."""
-        return self._after(as_series(y, self._model)).loglik
+        return log_likelihood(self._model, self._start, as_series(y, self._model))
 
     def filter(self, y: ArrayLike) -> Filtered:
         """Each state given the rows up to its own: ``mean``, ``var``, ``cov`` and ``loglik``."""
@@ -188,7 +188,10 @@ class MarkovChain:
         """The next ``steps`` states, and in ``.observation`` the next rows, noise included."""
         model, steps = self._model, as_count(steps, "steps", least=1)
         series = as_series(y, model, ahead=steps)
-        mean, cov = self._after(series).moments(np.broadcast_to(np.nan, (steps, model.p)))
+        run = Filter(model, self._start)
+        run.consume(series)
+        run.require_determined()
+        mean, cov = run.moments(np.broadcast_to(np.nan, (steps, model.p)))
         H, R, offset = (window(stack, len(series), len(series) + steps) for stack in model[3:6])
         index = index_after(index_of(y, len(series)), steps)
         moments = (H @ mean[..., None])[..., 0] + offset, H @ cov @ H.mT + R
@@ -256,9 +259,3 @@ class MarkovChain:
         from gmrf.storage import save
 
         save(self, path)
-
-    def _after(self, series: np.ndarray) -> Filter:
-        run = Filter(self._model, self._start)
-        run.consume(series)
-        run.require_determined()
-        return run

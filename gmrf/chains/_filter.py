@@ -1,5 +1,6 @@
 """Drives the forward kernel, and decides when the first state's unknown part can be let go."""
 
+import copy
 import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from gmrf.chains._algebra import unrolling
 from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
 from gmrf.chains._forward import forward
 from gmrf.chains._model import Model, pattern_of, root, standardized, window
+from gmrf.chains._modes import Modes, in_modes, might_pay
 from gmrf.chains._rows import rows_of
 from gmrf.linalg._threads import serial_blas
 
@@ -35,6 +37,7 @@ class Start(NamedTuple):
     ceiling: float
     identity: Floats
     pattern: Ints
+    stride: int  # steps in one call of a kernel: few enough for Ctrl-C to be felt
 
 
 def start_of(model: Model) -> Start:
@@ -45,7 +48,9 @@ def start_of(model: Model) -> Start:
     proper, loading, weight = total - int(flat.sum()), np.zeros((k, k)), np.ones(k)
     loading[:, :total], weight[proper:total] = columns, 0.0
     ceiling = _GROWTH * float(np.abs(loading).max())
-    return Start(loading, weight, proper, total, ceiling, identity, pattern_of(model.transition))
+    pattern = pattern_of(model.transition)
+    stride = max(4, 2**29 // (k * k * (k + 4 * model.p) + 200 * model.p))
+    return Start(loading, weight, proper, total, ceiling, identity, pattern, stride)
 
 
 def new_trace(model: Model, steps: int, *, moments: bool, gains: bool) -> Trace:
@@ -60,12 +65,6 @@ def new_trace(model: Model, steps: int, *, moments: bool, gains: bool) -> Trace:
 def blas_guard(k: int) -> AbstractContextManager[Any]:
     """Only large states reach BLAS, and holding it costs more than a short series."""
     return serial_blas() if k > 90 else _NO_GUARD
-
-
-def stride(model: Model) -> int:
-    """Steps in one call of a kernel: few enough for Ctrl-C to be felt."""
-    _, p, k = model.observation.shape
-    return max(4, 2**29 // (k * k * (k + 4 * p) + 200 * p))
 
 
 class Filter:
@@ -87,8 +86,8 @@ class Filter:
         self.merged_at = -1 if start.total else 0  # the first step without δ
         self._deviance = (start.proper - start.total) * math.log(2 * math.pi)
         # A review costs about as much as carrying δ for this many steps.
-        self._reviewed, self._next_review = 0, max(8, 128 if k <= 16 else 2048 // k)
-        self._ceiling = start.ceiling
+        self._reviewed, self._next_review = 0, min(max(8, 2**20 // k**3), 128)
+        self._ceiling, self._stride = start.ceiling, start.stride
 
     def __copy__(self) -> "Filter":
         other = object.__new__(Filter)
@@ -102,15 +101,29 @@ class Filter:
 
     @property
     def loglik(self) -> float:
-        if not self.determined:
-            return math.inf
-        return -(self._deviance + sum(map(math.log, self.belief.weight.tolist()))) / 2
+        weights = self.belief.weight.tolist()  # zero for a direction that is still flat
+        return -(self._deviance + sum(map(math.log, weights))) / 2 if all(weights) else math.inf
 
-    def consume(self, y: np.ndarray) -> None:
-        """Take in a series, in constant memory."""
+    def consume(self, y: np.ndarray, *, pause: bool = False) -> None:
+        """Take in a series, in constant memory. With ``pause``, stop once δ is merged."""
         batch = max(1, _BATCH // self.model.p)
         for first in range(0, len(y), batch):
-            self.advance(rows_of(self.model, y[first : first + batch], self.steps), NO_TRACE)
+            rows = rows_of(self.model, y[first : first + batch], self.steps)
+            self.advance(rows, NO_TRACE, pause=pause)
+            if pause and self.merged_at >= 0:
+                return
+
+    def modes(self, steps: int) -> Modes | None:
+        """A basis in which so many more steps are faster, once δ is merged."""
+        if self.merged_at < 0 or not might_pay(self.model, self.dynamics.pattern, steps):
+            return None
+        return in_modes(self.model, self.belief.mean, self.belief.cov, steps)
+
+    def moved_to(self, modes: Modes) -> "Filter":
+        other = copy.copy(self)
+        other.model, other.belief.mean[:], other.belief.cov[:] = modes[:3]
+        other.dynamics = Dynamics(*modes.model[:3], pattern_of(modes.model.transition))
+        return other
 
     def moments(self, y: np.ndarray) -> tuple[Floats, Floats]:
         """Take in a series, and return the filtered means and covariances."""
@@ -118,15 +131,19 @@ class Filter:
         self.advance(rows_of(self.model, y, self.steps), trace, marginal=True)
         return trace.mean, trace.cov
 
-    def advance(self, rows: Rows, trace: Trace, *, marginal: bool = False) -> Trace:
-        """Take in rows. A trace with gains comes back with the loadings too."""
-        origin, n, total = self.steps, 0, len(rows.y)
-        unroll = unrolling(self.model.k)
-        with blas_guard(self.model.k):
+    def advance(
+        self, rows: Rows, trace: Trace, n: int = 0, *, marginal: bool = False, pause: bool = False
+    ) -> Trace:
+        """Take in the rows from the nth. A trace with gains comes back with the loadings too."""
+        origin, total, k = self.steps - n, len(rows.y), self.model.k
+        unroll = unrolling(k)
+        with blas_guard(k):
             while n < total:
                 if self.merged_at < 0 and self.steps >= self._next_review:
                     self._review()
-                last = min(total, n + stride(self.model))
+                if pause and self.merged_at >= 0:
+                    break
+                last = min(total, n + self._stride)
                 if self.merged_at < 0:
                     last = min(last, self._next_review - origin)
                     if len(trace.gain) and len(trace.loading) < last:
@@ -189,6 +206,17 @@ class Filter:
             self.merged_at = t
         else:  # entries on their way to zero would slow every step once they are subnormal
             belief.loading[np.abs(belief.loading) < 1e-100 * size] = 0.0
+
+
+def log_likelihood(model: Model, start: Start, y: np.ndarray) -> float:
+    run = Filter(model, start)
+    run.consume(y, pause=might_pay(model, start.pattern, len(y)))
+    if run.steps < len(y):
+        modes = run.modes(len(y) - run.steps)
+        run = run.moved_to(modes) if modes else run
+        run.consume(y[run.steps :])
+    run.require_determined()
+    return run.loglik
 
 
 def _dominates(cov: Floats, spread: Floats) -> bool:

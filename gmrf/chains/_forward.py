@@ -20,10 +20,12 @@ from gmrf.chains._algebra import (
 )
 from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
 from gmrf.chains._carry import carry_vector, sandwich
-from gmrf.chains._start import absorb, carry_loading, determine, integrate, largest
+from gmrf.chains._inline import linked
+from gmrf.chains._start import absorb, carry_loading, determine, exceeds, integrate
 from gmrf.chains._update import update_cov
 from gmrf.linalg._block import Block, block, corner
-from gmrf.linalg._jit import helper, kernel
+from gmrf.linalg._dense import ADD
+from gmrf.linalg._jit import kernel
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _ROUNDING = 2e-15
@@ -49,10 +51,10 @@ def forward(
     """
     s = size_of(len(unroll), len(belief.mean))
     k, p, pattern = s.k, rows.y.shape[1], dynamics.pattern
-    work, variances = np.zeros(7 * room(s) + (3 + p) * s.rows), np.zeros(p)
+    work, variances = np.zeros(8 * room(s) + (3 + p) * s.rows), np.zeros(p)
     P, Q, A = square(s, work, 0), square(s, work, 1), square(s, work, 2)
     X, Y, V = square(s, work, 3), square(s, work, 4), square(s, work, 5)
-    before, a = square(s, work, 6), square(s, work, 7)
+    before, Ut, a = square(s, work, 6), square(s, work, 7), square(s, work, 8)
     g, e, gains = corner(a, 0, 1), corner(a, 0, 2), corner(a, 0, 3)
     starting = belief.counts[1] > 0
     copy(s, k, block(dynamics.Q, 0, k), Q)
@@ -60,6 +62,7 @@ def forward(
     copy(s, k, block(belief.cov, 0, k), P)
     if starting:
         copy(s, k, block(belief.loading, 0, k), A)
+        copy(s, k, block(belief.U, 0, k), Ut)
 
     constant = max(len(dynamics.F), len(dynamics.Q), len(rows.H), len(rows.R)) == 1
     steady = False  # P has stopped changing, so complete rows can reuse the last gains
@@ -80,11 +83,9 @@ def forward(
             copy(s, ONE, offset, g)
             add(s, s.rows, 1.0, g, a)
             if not steady:
-                sandwich(s, Ft, pattern, P, X, Y)
                 if len(dynamics.Q) > 1:
                     copy(s, k, block(dynamics.Q, t * k * k, k), Q)
-                add(s, s.rows * k, 1.0, Q, P)
-                mirror(s, P)
+                sandwich(s, Ft, pattern, P, ADD, Q, X, Y)
             if starting:
                 carry_loading(s, Ft, pattern, belief.counts, A, X, g)
 
@@ -109,7 +110,7 @@ def forward(
                 add_outer(s, -1.0, e, K, A)
                 if len(trace.loading):
                     copy(s, ONE, e, block(trace.exposure, (n * p + i) * k, k))
-                deviance += absorb(s, belief, e, v, w)
+                deviance += absorb(s, belief, Ut, e, v, f)
             else:
                 deviance += w * v * v
             seen += 1
@@ -124,7 +125,7 @@ def forward(
             copy(s, ONE, a, g)
             copy(s, k, P, V)
             if starting and marginal:
-                integrate(s, belief, A, X, g, V)
+                integrate(s, belief, Ut, A, X, g, V)
             else:
                 mirror(s, V)
             copy(s, ONE, g, block(trace.mean, n * k, k))
@@ -132,7 +133,7 @@ def forward(
         if starting:
             if len(trace.loading):
                 copy(s, k, A, block(trace.loading, n * k * k, k))
-            if n % 4 == 3 and largest(s, A) > ceiling:
+            if n % 4 == 3 and exceeds(s, A, ceiling):
                 last = n + 1
                 break
 
@@ -143,12 +144,15 @@ def forward(
         deviance += 0.0 * (a[j, 0] + P[j, j])  # NaN after an overflow
     if starting:
         copy(s, k, A, block(belief.loading, 0, k))
+        for j in range(k):
+            for l in range(j + 1, k):
+                belief.U[j, l] = Ut[l, j]
     keep(work)
     keep(variances)
     return last, deviance + math.log(determinant) + seen * _LOG_TWO_PI
 
 
-@helper
+@linked
 def _unchanged(k: int, before: Block, P: Block) -> bool:
     for j in range(k):
         scale = _ROUNDING * math.sqrt(abs(P[j, j]))

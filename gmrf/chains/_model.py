@@ -77,7 +77,7 @@ def checked_model(given: dict[str, Any], states: Sequence[str] | None) -> Model:
 def _state_names(states: Sequence[str] | None, k: int) -> tuple[str, ...]:
     if states is None:
         return tuple(f"x{i}" for i in range(k))
-    names = (states,) if isinstance(states, str) else tuple(states)
+    names: Any = tuple(states) if np.iterable(states) and not isinstance(states, str) else (states,)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"states must be strings, not {names!r}.")
     if len(names) != k or len(set(names)) != k:
@@ -177,15 +177,16 @@ def root(cov: Floats) -> Floats:
 
 
 def pattern_of(F: Floats) -> Ints:
-    """The rows and columns of a stack's non-zeros, or none if a dense product is faster."""
+    """Where a stack's non-zeros are, or nothing if a dense product is faster.
+
+    Those of row i are in the columns ``pattern[pattern[i] : pattern[i + 1]]``.
+    """
     k = F.shape[1]
-    if (
-        k > 2 * LARGEST_UNROLLED
-        and 5 * np.count_nonzero(nonzero := np.logical_or.reduce(F)) <= k * k
-    ):
-        nonzero[:, 0] |= ~nonzero.any(axis=1)  # kernels reach a row through its entries
-        return np.ascontiguousarray(np.argwhere(nonzero))
-    return np.empty((0, 2), np.intp)
+    if k > LARGEST_UNROLLED:
+        rows, columns = np.logical_or.reduce(F).nonzero()
+        if 3 * len(rows) <= k * k:
+            return np.concatenate([k + 1 + rows.searchsorted(np.arange(k + 1)), columns])
+    return np.empty(0, np.intp)
 
 
 def window(stack: Floats, first: int, last: int) -> Floats:

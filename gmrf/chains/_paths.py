@@ -9,10 +9,9 @@ import numpy as np
 from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.chains._arrays import Rows, Trace
-from gmrf.chains._filter import Start
+from gmrf.chains._filter import Filter, Start, new_trace
 from gmrf.chains._model import Model, root, window
 from gmrf.chains._results import Simulation
-from gmrf.chains._smoother import traced
 from gmrf.linalg._jit import helper, kernel
 
 
@@ -36,7 +35,9 @@ def sample(model: Model, start: Start, rows: Rows, size: int, rng: np.random.Gen
     """Posterior paths, of shape (size, T, k)."""
     (steps, p), k, F = rows.y.shape, model.k, model.transition
     require_memory(16 * steps * size * (k + p), f"Sampling {size:,} paths", "Draw fewer at a time.")
-    run, trace = traced(model, start, rows, moments=True)
+    run = Filter(model, start)
+    trace = run.advance(rows, new_trace(model, steps, moments=True, gains=True))
+    run.require_determined()
     x = _process_noise(model, steps, size, rng)
     v = np.sqrt(rows.R)[..., None] * rng.standard_normal((steps, p, size))
     early, r = len(trace.loading), np.zeros((k, size))

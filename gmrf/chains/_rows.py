@@ -15,8 +15,8 @@ from gmrf.linalg._jit import kernel
 
 def as_series(y: Any, model: Model, ahead: int = 0) -> np.ndarray:
     """y with shape (T, p). An array of numbers is not copied, and `rows_of` checks its values."""
-    if getattr(getattr(y, "dtype", None), "kind", "O") in "biuf" and hasattr(y, "to_numpy"):
-        y = y.to_numpy() if isinstance(y.dtype, np.dtype) else y
+    if isinstance(getattr(y, "dtype", None), np.dtype) and hasattr(y, "to_numpy"):
+        y = y.to_numpy() if y.dtype.kind in "biuf" else y
     if type(y) is not np.ndarray or y.dtype.kind not in "biuf":
         y = as_floats(y, "y", missing=True)
     p = model.p
@@ -26,7 +26,7 @@ def as_series(y: Any, model: Model, ahead: int = 0) -> np.ndarray:
     if not len(y):
         raise ValueError("y must have at least one row. Use NaN for a missing value.")
     model.require_steps(len(y) + ahead)
-    return y.reshape(len(y), p) if y.ndim == 2 else y[:, None]
+    return y if y.ndim == 2 else y[:, None]
 
 
 def rows_of(model: Model, y: np.ndarray, origin: int = 0) -> Rows:
@@ -39,7 +39,7 @@ def rows_of(model: Model, y: np.ndarray, origin: int = 0) -> Rows:
         raise ValueError(f"y must be finite, or NaN if missing, but y[{where}] is {y[n, i]}.")
     H, R = window(model.observation, *span), window(model.noise_var, *span)
     if is_diagonal(R):
-        return Rows(values, H, R.diagonal(axis1=1, axis2=2).copy())
+        return Rows(values, H, R.diagonal(0, 1, 2).copy())
     missing = np.isnan(values)
     steps = 1 if len(H) == len(R) == 1 and (missing == missing[0]).all() else len(y)
     require_memory(8 * steps * H[0].size, "Decorrelating the observations")

@@ -3,20 +3,24 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.chains._algebra import unrolling
-from gmrf.chains._arrays import Message, Rows, Scores, Trace
+from gmrf.chains._arrays import Dynamics, Message, Rows, Scores, Trace
 from gmrf.chains._backward import backward, finish
-from gmrf.chains._filter import Filter, Start, blas_guard, new_trace, stride
+from gmrf.chains._filter import Filter, Start, blas_guard, new_trace
 from gmrf.chains._model import Model, pattern_of, window
+from gmrf.chains._modes import might_pay
 from gmrf.linalg._threads import parallel, serial_blas, thread_count
 
-_NOTHING = np.empty((0, 0, 0))
+Sweep: TypeAlias = Callable[..., None]
+
+_NOTHING, _NO_BASIS = np.empty((0, 0, 0)), np.empty((0, 0))
+_LEAST_SHARE = 1e-4  # of its terms that a variance must keep on leaving the basis of modes
 
 
 class Smoothing(NamedTuple):
@@ -25,14 +29,6 @@ class Smoothing(NamedTuple):
     cov: Floats
     scores: Scores
     message: Message  # about the first state
-
-
-def traced(model: Model, start: Start, rows: Rows, *, moments: bool) -> tuple[Filter, Trace]:
-    """The forward pass, with all that a backward pass needs."""
-    run = Filter(model, start)
-    trace = run.advance(rows, new_trace(model, len(rows.y), moments=moments, gains=True))
-    run.require_determined()
-    return run, trace
 
 
 def smooth(
@@ -46,7 +42,7 @@ def smooth(
 ) -> Smoothing:
     """Both passes. ``cross`` needs ``moments``."""
     k, steps = model.k, len(rows.y)
-    run, trace = traced(model, start, rows, moments=moments)
+    run, trace = Filter(model, start), new_trace(model, steps, moments=moments, gains=True)
     links = (steps - 1) * cross
     require_memory(16 * links * k * k, f"The lag-one covariances of {steps:,} steps")
     sums = Scores(
@@ -55,25 +51,28 @@ def smooth(
         np.empty((links, k)),
         np.empty((links, k, k)),
     )
-    message = Message(np.zeros(k), np.zeros((k, k)), np.zeros((k, k)))
-    early, Ft = len(trace.loading), model.transition.mT.copy()
-    reverse = run.dynamics._replace(F=Ft, pattern=pattern_of(Ft))
+    tempted = k >= 32 and moments and not (scores or cross)
+    trace = run.advance(rows, trace, pause=tempted and might_pay(model, start.pattern, steps))
+    late = _late_in_modes(run, rows, trace, sums) if run.steps < steps else None
+    if run.steps < steps and late is None:
+        run.advance(rows, trace, run.steps)
+    run.require_determined()
+    loglik, message = late or (run.loglik, _no_message(k))
+    early, sweep = len(trace.loading), _sweeper(model, rows, trace, message, sums)
 
-    def sweep(first: int, last: int, postponed: Floats = _NOTHING) -> None:
-        backward(unrolling(k), reverse, rows, trace, message, sums, first, last, postponed)
-
-    with blas_guard(k):
+    if late is None and early < steps:
         if moments and k >= 12 and (steps - early) * k**3 > 2**24 and thread_count() > 1:
-            _sweep_on_two_cores(sweep, trace, early, steps)
+            _sweep_in_parallel(sweep, trace, early, steps)
         else:
-            for last in range(steps, early, -stride(model)):
-                sweep(max(early, last - stride(model)), last)
+            with blas_guard(k):
+                for last in range(steps, early, -start.stride):
+                    sweep(max(early, last - start.stride), last)
     if early:
         with serial_blas() if early * k**3 > 2**18 else blas_guard(k):
             _standardize(trace, *_posterior_start(run, message))
-            for last in range(early, 0, -stride(model)):
-                sweep(max(0, last - stride(model)), last)
-    return Smoothing(run.loglik, trace.mean, trace.cov, sums, message)
+            for last in range(early, 0, -start.stride):
+                sweep(max(0, last - start.stride), last)
+    return Smoothing(loglik, trace.mean, trace.cov, sums, message)
 
 
 def lag_cov(model: Model, start: Start, rows: Rows) -> Floats:
@@ -83,6 +82,41 @@ def lag_cov(model: Model, start: Start, rows: Rows) -> Floats:
     lag = F @ result.cov[:-1]
     lag -= np.matmul(Q, result.scores.cross, out=result.cov[:-1])
     return lag
+
+
+def _no_message(k: int) -> Message:
+    return Message(np.zeros(k), np.zeros((k, k)), np.zeros((k, k)))
+
+
+def _sweeper(model: Model, rows: Rows, trace: Trace, message: Message, sums: Scores) -> Sweep:
+    Ft = model.transition.mT.copy()
+    reverse = Dynamics(Ft, model.transition_var, model.transition_offset, pattern_of(Ft))
+
+    def sweep(first: int, last: int, postponed: Floats = _NOTHING) -> None:
+        backward(unrolling(model.k), reverse, rows, trace, message, sums, first, last, postponed)
+
+    return sweep
+
+
+def _late_in_modes(
+    run: Filter, rows: Rows, trace: Trace, sums: Scores
+) -> tuple[float, Message] | None:
+    """Smooth the rows that ``run`` has not taken in the basis of modes, unless that loses digits.
+
+    Returns the log-likelihood of all rows, and the message to the earlier ones.
+    """
+    first, last = run.steps, len(rows.y)
+    if (modes := run.modes(last - first)) is None:
+        return None
+    with serial_blas():
+        run, rows = run.moved_to(modes), rows._replace(H=rows.H @ modes.basis)
+        run.advance(rows, trace, first)
+        message, W = _no_message(run.model.k), modes.inverse
+        sweep = _sweeper(run.model, rows, trace, message, sums)
+        _sweep_in_parallel(sweep, trace, first, last, modes.basis)
+        if not (trace.cov[first:].diagonal(0, 1, 2) >= _LEAST_SHARE * modes.terms).all():
+            return None
+        return run.loglik, message._replace(r=message.r @ W, N=W.T @ message.N @ W)
 
 
 def _posterior_start(run: Filter, message: Message) -> tuple[Floats, Floats]:
@@ -110,16 +144,24 @@ def _standardize(trace: Trace, mean: Floats, spread: Floats) -> None:
         loading[:] = loading @ spread
 
 
-def _sweep_on_two_cores(sweep: Callable[..., None], trace: Trace, first: int, last: int) -> None:
-    """While the message moves through one stretch, the last one is smoothed."""
-    k = trace.mean.shape[1]
+def _sweep_in_parallel(
+    sweep: Sweep, trace: Trace, first: int, last: int, basis: Floats = _NO_BASIS
+) -> None:
+    """While the message moves through one stretch, the last one is smoothed, in pieces."""
+    k, threads = trace.mean.shape[1], thread_count()
     length = max(8, min(2**19 // k**2, (last - first) // 8))
+    piece = max(1, length // 8)
     buffers = [np.empty((length, k + 1, k)) for _ in range(2)]
     waiting: list[Callable[[], None]] = []
-    for high in range(last, first, -length):
-        low = max(first, high - length)
-        buffers.reverse()
-        waiting.insert(0, partial(sweep, low, high, buffers[0]))
-        parallel(operator.call, waiting, 2)
-        waiting = [partial(finish, trace.mean[low:high], trace.cov[low:high], buffers[0])]
-    waiting[0]()
+    with blas_guard(k):
+        for high in range(last, first, -length):
+            low = max(first, high - length)
+            buffers.reverse()
+            waiting.insert(0, partial(sweep, low, high, buffers[0]))
+            parallel(operator.call, waiting, threads)
+            stretch = trace.mean[low:high], trace.cov[low:high], buffers[0]
+            waiting = [
+                partial(finish, *(part[n : n + piece] for part in stretch), basis)
+                for n in range(0, high - low, piece)
+            ]
+        parallel(operator.call, waiting, threads)

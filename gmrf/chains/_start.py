@@ -12,14 +12,15 @@ from gmrf.chains._algebra import (
     add,
     add_outer,
     copy,
-    inlined,
     mirror,
     transpose,
 )
 from gmrf.chains._arrays import Belief, Trace
 from gmrf.chains._carry import carry
+from gmrf.chains._inline import inlined, linked
+from gmrf.chains._vectors import copy_column, rotate
 from gmrf.linalg._block import Block, block, corner
-from gmrf.linalg._jit import helper
+from gmrf.linalg._simd import LANES
 
 # A sum this small beside its terms is zero but for rounding. No choice of units changes that.
 _CANCELLED = 1e-11
@@ -32,15 +33,22 @@ def carry_loading(
     """A ← AFᵀ."""
     carry(s, Ft, pattern, A, X)
     if counts[0] < counts[1]:
-        _clear_rounding(s, Ft, counts, A, X, spare)
-    copy(s, s.k, X, A)
+        _clear_rounding(s, Ft, pattern, counts, A, X, spare)
+    if s.unrolled:
+        copy(s, s.k, X, A)
+    else:
+        copy_column(s.rows * s.k, X, A)
 
 
-@helper
-def _clear_rounding(s: Size, Ft: Block, counts: Ints, A: Block, X: Block, terms: Block) -> None:
+@linked
+def _clear_rounding(
+    s: Size, Ft: Block, pattern: Ints, counts: Ints, A: Block, X: Block, terms: Block
+) -> None:
     """Rounding in X = AFᵀ must not make a flat direction touch a state that it does not."""
     first, last = counts[0], counts[1]
     for i in range(s.k):
+        if len(pattern) and pattern[i + 1] - pattern[i] < 2:  # nothing to cancel
+            continue
         for j in range(first, last):
             terms[j, 0] = 0.0
         for l in range(s.k):
@@ -52,7 +60,7 @@ def _clear_rounding(s: Size, Ft: Block, counts: Ints, A: Block, X: Block, terms:
                 X[j, i] = 0.0
 
 
-@helper
+@linked
 def determine(k: int, h: Block, counts: Ints, A: Block, e: Block, trace: Trace, n: int) -> None:
     """Change the basis of δ's flat entries so that the exposure e = Ah has at most one of them.
 
@@ -83,7 +91,7 @@ def determine(k: int, h: Block, counts: Ints, A: Block, e: Block, trace: Trace, 
     counts[0] += 1
 
 
-@helper
+@linked
 def _eliminate(columns: int, first: int, pivot: int, last: int, ratio: Block, A: Block) -> None:
     """Move row ``pivot`` to ``first``, and take its multiples from the rows below."""
     for i in range(columns):
@@ -97,32 +105,41 @@ def _eliminate(columns: int, first: int, pivot: int, last: int, ratio: Block, A:
 
 
 @inlined
-def absorb(s: Size, belief: Belief, e: Block, v: float, w: float) -> float:
-    """Add the row v = e·δ + N(0, 1/w), spoiling e. Returns the rise in the sum of squares."""
-    known, Ut = min(belief.counts[0], s.k), block(belief.U, 0, s.k)
+def absorb(s: Size, belief: Belief, Ut: Block, e: Block, v: float, f: float) -> float:
+    """Add the row v = e·δ + N(0, f), spoiling e. Returns the rise in the sum of squares."""
+    known = min(belief.counts[0], s.k)
     for j in range(known):
-        x = e[j, 0]
-        weight = belief.weight[j] + w * x * x
-        if x == 0 or weight == 0:
+        x, weight = e[j, 0], belief.weight[j]
+        if x == 0:
             continue
-        inverse = 1 / weight
-        stay, take = belief.weight[j] * inverse, w * x * inverse
-        belief.weight[j], w = weight, w * stay
-        for l in range(j + 1, known):
-            e[l, 0], Ut[l, j] = e[l, 0] - x * Ut[l, j], stay * Ut[l, j] + take * e[l, 0]
+        belief.weight[j] = weight + x * (x / f)
+        if weight == 0:  # the first row to see it is used up
+            stay, take, f = 0.0, 1 / x, math.inf
+        elif f == math.inf:
+            break
+        else:  # from one rotation to the next, f waits for no division
+            ratio = x / weight
+            wider = f + ratio * x
+            stay, take, f = f / wider, ratio / wider, wider
+        if s.unrolled:
+            for l in range(j + 1, known):
+                e[l, 0], Ut[l, j] = e[l, 0] - x * Ut[l, j], stay * Ut[l, j] + take * e[l, 0]
+        else:  # whole vectors, which spoils Ut on and above its diagonal
+            top = (j + 1) & -LANES
+            rotate(s.rows - top, -x, stay, take, corner(e, top, 0), corner(Ut, top, j))
         v, belief.z[j] = v - x * belief.z[j], stay * belief.z[j] + take * v
-    return w * v * v
+    return v * (v / f)
 
 
-@helper
-def integrate(s: Size, belief: Belief, A: Block, B: Block, a: Block, P: Block) -> None:
+@linked
+def integrate(s: Size, belief: Belief, Ut: Block, A: Block, B: Block, a: Block, P: Block) -> None:
     """Turn the moments a and P given δ into marginal ones. B is spare."""
     k, known = s.k, belief.counts[0]
     transpose(s, A, B)
     for j in range(known):  # B ← loading U⁻¹, a column at a time
         column = corner(B, 0, j)
         for l in range(j + 1, known):
-            add(s, s.rows, -belief.U[j, l], column, corner(B, 0, l))
+            add(s, s.rows, -Ut[l, j], column, corner(B, 0, l))
         add(s, s.rows, belief.z[j], column, a)
         add_outer(s, 1 / belief.weight[j], column, column, P)
     mirror(s, P)
@@ -135,9 +152,9 @@ def integrate(s: Size, belief: Belief, A: Block, B: Block, a: Block, P: Block) -
                 break
 
 
-@helper
-def largest(s: Size, A: Block) -> float:
-    top = 0.0
+@linked
+def exceeds(s: Size, A: Block, ceiling: float) -> bool:
+    found = False
     for n in range(s.rows * s.k):
-        top = max(top, abs(A[n, 0]))
-    return top
+        found |= abs(A[n, 0]) > ceiling
+    return found

@@ -15,14 +15,14 @@ from gmrf.chains._algebra import (
     apply,
     copy,
     dot,
-    inlined,
     lower_product,
     mirror,
     product,
 )
+from gmrf.chains._inline import inlined, linked
+from gmrf.chains._vectors import times_vector
 from gmrf.linalg._block import Block, block, corner
 from gmrf.linalg._dense import ADD, OVERWRITE, PLAIN, TRANSPOSED
-from gmrf.linalg._jit import helper
 
 # An observation is sharp if its noise is below this share of the innovation's variance.
 _SHARP = 1e-4
@@ -84,20 +84,24 @@ def _gain(s: Size, h: Block, noise: float, g: Block, K: Block) -> float:
     return f
 
 
-@helper
+@linked
 def _cov_group(
     s: Size, n: int, y: Block, Ht: Block, R: Block, P: Block, K: Block, f: Block, G: Block
 ) -> int:
     """Apply n observations, or those before the first sharp one, and return how many."""
     product(s, n, s.k, 1.0, P, Ht, PLAIN, OVERWRITE, G)
+    shares, taken = corner(G, 0, n), corner(G, 0, n + 1)
     for i in range(n):
         h, g = corner(Ht, 0, i), corner(G, 0, i)
         if math.isnan(y[i, 0]):
             for j in range(s.k):
                 K[j, i] = 0.0
             continue
-        for j in range(i):
-            add(s, s.rows, -dot(s, corner(G, 0, j), h), corner(K, 0, j), g)
+        if i:
+            for j in range(i):
+                shares[j, 0] = dot(s, corner(G, 0, j), h)
+            times_vector(s.rows, i, K, shares, taken)
+            add(s, s.rows, -1.0, taken, g)
         f[i, 0] = _gain(s, h, R[i, 0], g, corner(K, 0, i))
         if R[i, 0] < _SHARP * f[i, 0]:
             n = i
@@ -145,7 +149,7 @@ def _curvature_single(
     return D
 
 
-@helper
+@linked
 def _curvature_group(
     s: Size, n: int, Ht: Block, K: Block, w: Block, N: Block, D: Block, G: Block
 ) -> None:

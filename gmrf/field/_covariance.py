@@ -19,7 +19,6 @@ from gmrf._errors import NotPositiveDefiniteError
 from gmrf._types import Floats, Ints, MatrixLike, Seed, Sparse
 from gmrf.field._blocks import (
     compact,
-    dense,
     gram,
     inverse_and_logdet,
     row_forms,
@@ -97,14 +96,14 @@ class Covariance:
         Z = solve_rows(self.factor, A)
         M = _product(A, Z)
         if V is not None:
-            AV = _product(A, V.T)
+            Vt = V.T.tocsr() if sp.issparse(Z) else V.T.toarray()
+            AV = _product(A, Vt)
             if sp.issparse(Z):
                 M = sp.block_array([[sp.csr_array(M), AV], [AV.T, None]], format="csr")
-                Z = sp.hstack([Z, V.T.tocsr()], format="csr")
+                Z = sp.hstack([Z, Vt], format="csr")
             else:
-                AV = dense(AV)
                 M = np.block([[M, AV], [AV.T, np.zeros((V.shape[0],) * 2)]])
-                Z = np.hstack([Z, V.T.toarray()])
+                Z = np.hstack([Z, Vt])
             self._extra_logdet -= np.log(self._weights[pinned]).sum()
             self._extra_logdet -= 2 * _log_abs_det(V[:, pinned])
         self.Z = Z

@@ -51,12 +51,13 @@ class Neighbourhood:
     @cached_property
     def levels(self) -> Sparse | None:
         """The null space of the intrinsic prior: a column for each component but the islands."""
-        joined = np.flatnonzero(~self.islands)
-        if not len(joined):
+        sizes = np.bincount(self.components)
+        if sizes.max() == 1:
             return None
-        columns = np.cumsum(np.bincount(self.components) > 1)[self.components[joined]] - 1
-        indptr = np.r_[0, np.cumsum(~self.islands)]
-        return sp.csr_array((np.ones(len(joined)), columns, indptr)).tocsc()
+        members = np.argsort(self.components, kind="stable")
+        members = members[~self.islands[members]]
+        indptr = np.r_[0, np.cumsum(sizes[sizes > 1])]
+        return sp.csc_array((np.ones(len(members)), members, indptr), (self.n, len(indptr) - 1))
 
     def _unit_icar(self) -> GMRF:
         return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels)

@@ -30,10 +30,10 @@ class Correlations:
             raise self.singular(np.r_[self.rows[perfect][0], self.columns[perfect][0]])
 
     def between(self, i: Ints, j: Ints) -> Floats:
-        """S[i, j], for index arrays of one shape."""
+        """S[i, j], on the pattern or off it."""
         values = np.empty(i.size)
-        _row_products(self.Z, i.astype(np.int32).ravel(), j.astype(np.int32).ravel(), values)
-        return values.reshape(i.shape)
+        _row_products(self.Z, i.astype(np.int32), j.astype(np.int32), values)
+        return values
 
     def singular(self, variables: Ints) -> NotPositiveDefiniteError:
         return NotPositiveDefiniteError(

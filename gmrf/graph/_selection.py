@@ -4,6 +4,7 @@ The gradient is S − P⁻¹ on the pattern, which one selected inversion gives.
 their values on the pattern, both triangles, so a dot product of two is the trace of their product.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from gmrf._errors import NotPositiveDefiniteError
 from gmrf._types import Floats, Ints
 from gmrf.graph._correlations import Correlations, batches, pairs
 from gmrf.graph._summary import elimination
@@ -20,7 +22,10 @@ from gmrf.linalg._threads import serial_blas
 
 # The largest error left in a correlation; and what is accepted where rounding allows no better.
 _TOLERANCE, _ROUNDING_TOLERANCE = 1e-10, 1e-7
-_MOST_STEPS, _PATIENCE, _MEMORY = 20_000, 500, 15
+_PATIENCE, _NEWTON_PATIENCE = 2500, 100  # steps in which the error must halve
+_MEMORY = 15
+# Once the error is this small, P⁻¹ is less noisy than S: it renews the preconditioner now and then.
+_NEAR, _RENEWAL = 0.1, 400
 _MOST_NEWTON_PARAMETERS = 600
 _MOST_DEGREE, _MOST_PRECONDITIONER_FLOPS = 64, 2e11
 
@@ -55,30 +60,42 @@ class _Search:
         self.parameter[self.upper] = np.arange(len(self.upper))
         self.parameter[S.pattern.mirror[self.upper]] = self.parameter[self.upper]
         self.history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+        self.exact = len(self.upper) <= _MOST_NEWTON_PARAMETERS
+        self.precondition: Callable[[Floats], Floats] = np.copy
 
     def run(self) -> Floats:
-        newton = len(self.upper) <= _MOST_NEWTON_PARAMETERS
-        precondition = np.copy if newton else self.preconditioner()
-        here = best = self.evaluate((self.S.rows == self.S.columns).astype(float))
-        stalled = 0
-        for _ in range(_MOST_STEPS):
+        S, patience = self.S, _NEWTON_PATIENCE if self.exact else _PATIENCE
+        here = best = self.evaluate((S.rows == S.columns).astype(float))
+        if not self.exact:  # a block of sample correlations needs a few samples for each row
+            self.precondition = self.preconditioner(S.between, S.Z.shape[1] // 3)
+        mark, marked_at = here.error, 0
+        for count in itertools.count(1):
             if self.is_within(here, _TOLERANCE):
                 return here.P
-            step = self.newton_step(here) if newton else self.quasi_newton_step(here, precondition)
-            there = self.along(here, step)
-            if there is None or stalled > (10 if newton else _PATIENCE):
+            if not self.exact and count % _RENEWAL == 0 and here.error < _NEAR:
+                self.precondition = self.preconditioner(here.factor._entries, _MOST_DEGREE)
+            step = self.newton_step(here) if self.exact else self.quasi_newton_step(here)
+            if count > marked_at + patience or (there := self.along(here, step)) is None:
                 break
             move, change = there.P - here.P, there.gradient - here.gradient
             if (curvature := float(move @ change)) > 0:
                 self.history.append((move, change, curvature))
-            gained = there.value < here.value - self.noise(here) or there.error < best.error
-            here, stalled = there, 0 if gained else stalled + 1
-            best = here if here.error < best.error else best
+            here, best = there, there if there.error < best.error else best
+            if here.error < mark / 2:
+                mark, marked_at = here.error, count
         if self.is_within(best, _ROUNDING_TOLERANCE):
             return best.P
-        diagonal = here.P[self.S.pattern.diagonal]  # 1 / the share of variance left unexplained
-        raise self.S.singular(
-            np.argsort(-diagonal)[: max(2, np.sum(diagonal > diagonal.max() / 100))]
+        raise self.failure(here, count)
+
+    def failure(self, here: _Point, steps: int) -> NotPositiveDefiniteError:
+        unexplained = 1 / here.P[self.S.pattern.diagonal]
+        worst = np.flatnonzero(unexplained < 100 * unexplained.min())
+        return NotPositiveDefiniteError(
+            f"No maximum of the likelihood was found in {steps:,} steps, and there may be none: "
+            f"in these {self.S.Z.shape[1]:,} samples, neighbours explain all but "
+            f"{unexplained[worst].max():.0e} of the variance of {{variables}}. "
+            "Use more samples, or a graph with fewer edges.",
+            self.S.labels[worst],
         )
 
     def is_within(self, point: _Point, tolerance: float) -> bool:
@@ -116,33 +133,36 @@ class _Search:
         H = cov[np.ix_(i, i)] * cov[np.ix_(j, j)] + cov[np.ix_(i, j)] * cov[np.ix_(j, i)]
         H.flat[:: len(H) + 1] *= 1 + 1e-14  # damping alters the path, never the answer
         _, step, failed = scipy.linalg.lapack.dposv(H, -here.gradient[self.upper])
-        return -here.gradient if failed else (step * (1 + (i == j)))[self.parameter]
+        return (step * (1 + (i == j)) * (not failed))[self.parameter]
 
-    def quasi_newton_step(self, here: _Point, precondition: Callable[[Floats], Floats]) -> Floats:
+    def quasi_newton_step(self, here: _Point) -> Floats:
         """The two-loop recursion (Nocedal, 1980)."""
         step, weights = -here.gradient, []
         for move, change, curvature in reversed(self.history):
             weights.append(move @ step / curvature)
             step -= weights[-1] * change
-        step = precondition(step)
+        step = self.precondition(step)
         if self.history:
             _, change, curvature = self.history[-1]
-            step *= curvature / (change @ precondition(change))
+            step *= curvature / (change @ self.precondition(change))
         for move, change, curvature in self.history:
             step += (weights.pop() - change @ step / curvature) * move
         return step
 
-    def preconditioner(self) -> Callable[[Floats], Floats]:
+    def preconditioner(
+        self, covariance: Callable[[Ints, Ints], Floats], most_degree: int
+    ) -> Callable[[Floats], Floats]:
         """The inverse Hessian of regressing each variable on its neighbours, which is sparse.
 
         The likelihood's Hessian has about the condition of P squared, and this removes one power.
         """
         S, pattern = self.S, self.S.pattern
-        regressed = pattern.degrees <= min(_MOST_DEGREE, S.Z.shape[1] - 2)
+        regressed = pattern.degrees <= min(most_degree, _MOST_DEGREE)
         alone = self.parameter[~regressed[S.columns]]
         parts: list[tuple[Floats, Ints, Ints]] = [(np.ones(len(alone)), alone, alone)]
         for centres, entries in batches(pattern.indptr[:-1], pattern.degrees * regressed):
-            blocks = S.between(*pairs(S.rows[entries])) + 1e-10 * np.eye(entries.shape[1])
+            i, j = pairs(S.rows[entries])
+            blocks = covariance(i.ravel(), j.ravel()).reshape(i.shape) + 1e-10 * (i == j)
             own = np.diagonal(np.linalg.inv(blocks), 0, 1, 2)[S.rows[entries] == centres[:, None]]
             parts.append((blocks / own[:, None, None], *pairs(self.parameter[entries])))
         values, rows, columns = (np.concatenate([p[k].ravel() for p in parts]) for k in range(3))

@@ -88,12 +88,16 @@ def graph(
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
     points = gap * min(box.size / (high - low)) * 72 / ax.figure.dpi  # between neighbours
-    diameter = float(np.clip(0.48 * points, 1.5, 30))
+    diameter = float(np.clip(0.58 * points, 1.5, 30))
 
     strength = sp.triu(R).data
-    widths = np.clip(diameter / 5, 1.2, 4) * (0.3 + 0.7 * np.minimum(np.abs(strength) / vmax, 1))
+    widths = np.clip(diameter / 5, 2, 4) * (0.3 + 0.7 * np.minimum(np.abs(strength) / vmax, 1))
     lines = LineCollection(
-        list(curves), array=strength, cmap=style.SIGNED, norm=Normalize(-vmax, vmax), lw=widths
+        list(curves),
+        array=strength,
+        cmap=style.SIGNED_LINES,
+        norm=Normalize(-vmax, vmax),
+        lw=widths,
     )
     ax.add_collection(lines, autolim=False)
     key = _draw_nodes(ax, places, diameter, seen, chosen, shield)
@@ -197,7 +201,7 @@ def _draw_constraints(
         return []
     rows, variables = A.nonzero()
     ties = list(np.stack([squares[rows], places[variables]], axis=1))
-    width = 1.0 if len(ties) <= _MOST_NAMES else 0.25
+    width = 1.0 if len(ties) <= 20 else 0.3
     ax.add_collection(LineCollection(ties, colors=style.GREY, linestyles=":", lw=width, zorder=0))
     ax.scatter(*squares.T, s=max(diameter / 2.5, 4) ** 2, c=style.INK, marker="s", zorder=3)
     return [_symbol("constraint", "s", style.INK, style.INK, 0)]
@@ -211,9 +215,9 @@ def _draw_names(ax: Axes, places: Floats, g: GMRF, diameter: float) -> None:
     """Inside the nodes if all fit, and otherwise under them."""
     names = [style.name_of(label) for label in g.labels]
     longest = max(*map(len, names), 2)
-    size = min(10, 1.35 * diameter / longest)
+    size = min(10, 1.5 * diameter / longest)
     look: dict[str, Any] = {"xytext": (0, 0), "va": "center_baseline", "size": size}
-    if size < min(7, 0.4 * diameter):
+    if size < min(6, 0.4 * diameter):
         look = {
             "xytext": (0, -diameter / 2 - 3),
             "va": "top",

@@ -8,7 +8,7 @@ import scipy.linalg
 from scipy.sparse.csgraph import connected_components, depth_first_order, shortest_path
 from scipy.spatial.distance import cdist
 
-from gmrf._types import Floats, Sparse
+from gmrf._types import Floats, Ints, Sparse
 
 _LONGEST_ROW = 16
 _STRESS_STEPS = 60
@@ -16,8 +16,8 @@ _STRESS_STEPS = 60
 
 def layout(W: Sparse, labels: Sequence[Any]) -> Floats:
     """Coordinates for the nodes of an adjacency matrix: a chain in a row, a table as a table."""
-    if (table := _as_table(W, labels)) is not None:
-        return table
+    if (cells := _by_labels(labels)) is not None and _suits(cells, W):
+        return cells * [1.0, -1.0]
     count, component = connected_components(W, directed=False)
     members = [np.flatnonzero(component == c) for c in range(count)]
     places = np.empty((W.shape[0], 2))
@@ -26,22 +26,23 @@ def layout(W: Sparse, labels: Sequence[Any]) -> Floats:
     return places
 
 
-def _as_table(W: Sparse, labels: Sequence[Any]) -> Floats | None:
-    """Labels (column, row), such as (time, state), if edges join only nearby columns."""
+def _by_labels(labels: Sequence[Any]) -> Ints | None:
+    """The cells of labels (column, row), such as (time, state), if they fill a table."""
     if not all(isinstance(label, tuple) and len(label) == 2 for label in labels):
         return None
-    ranks: list[dict[Any, int]] = [{}, {}]
-    places = np.array(
-        [
-            [rank.setdefault(k, len(rank)) for rank, k in zip(ranks, label, strict=True)]
-            for label in labels
-        ]
-    )
-    (columns, rows), (i, j) = map(len, ranks), W.nonzero()
-    steps = np.abs(places[i] - places[j]).max(axis=0, initial=0)
-    if columns * rows > len(labels) or steps[0] > 2 or steps[1] > 3 or columns > 40 * rows:
+    ranks = [
+        {k: i for i, k in enumerate(dict.fromkeys(part))} for part in zip(*labels, strict=True)
+    ]
+    if len(ranks[0]) * len(ranks[1]) > len(labels):
         return None
-    return places * [1.0, -1.0]
+    return np.array([[ranks[0][column], ranks[1][row]] for column, row in labels])
+
+
+def _suits(cells: Ints, W: Sparse) -> bool:
+    """Whether edges join only nearby cells of a table, which is not too long to read."""
+    (columns, rows), (i, j) = cells.max(axis=0) + 1, W.nonzero()
+    steps = np.abs(cells[i] - cells[j]).max(axis=0, initial=0)
+    return bool(steps[0] <= 2 and steps[1] <= 3 and columns <= _LONGEST_ROW * rows)
 
 
 def _connected(W: Sparse) -> Floats:
@@ -52,6 +53,10 @@ def _connected(W: Sparse) -> Floats:
     reach = np.abs(i - j).max()
     if 2 * reach < n <= _LONGEST_ROW and len(i) == reach * (2 * n - reach - 1):
         return _row(n)  # a full band: a chain of higher order
+    for k in range(max(reach // 2 + 1, 2), reach + 1):  # a chain of k states, or a grid
+        cells = np.column_stack(np.divmod(np.arange(n), k))
+        if n % k == 0 and n >= 3 * k and W.diagonal(k).all() and _suits(cells, W):
+            return cells * [1.0, -1.0]
     return _aligned(_least_stress(shortest_path(W, unweighted=True)), W)
 
 

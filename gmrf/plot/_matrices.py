@@ -145,8 +145,9 @@ def _draw_values(ax: Axes, values: Floats, label: str) -> None:
     image = _draw_cells(ax, values, cmap=style.SIGNED, vmin=-largest, vmax=largest)
     style.colour_bar(ax, image, label)
     if len(values) <= _MOST_NUMBERS:
-        size, digits = (9, 3) if len(values) <= 6 else (7, 2)
+        size = 8.5 if len(values) <= 6 else 7
         for i, j in np.argwhere(values):
+            digits = 3 if len(values) <= 6 and 1 <= abs(values[i, j]) < 1000 else 2
             number = f"{values[i, j]:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
             colour = "white" if abs(values[i, j]) > 0.7 * largest else style.INK
             ax.text(

@@ -6,13 +6,14 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 
 # From Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
 BLUE, ORANGE, YELLOW, GREEN = "#0072B2", "#E69F00", "#F0E442", "#009E73"
 INK, GREY = "#222222", "#999999"
-# Neither map reaches white, which is kept for an exact zero.
+# No map reaches white, which is kept for an exact zero.
 SIGNED = mpl.colormaps["coolwarm"]
+SIGNED_LINES = LinearSegmentedColormap.from_list("signed", ["#1F3FB0", "#B8B8B8", "#B40426"])
 DENSITY = ListedColormap(mpl.colormaps["Blues"](np.linspace(0.5, 1, 128)))
 
 _LONGEST_NAME = 28
@@ -64,6 +65,6 @@ def name_ticks(axis: Any, labels: Sequence[Any], most: int, **text: Any) -> None
     """Name up to ``most`` evenly spaced positions along an axis."""
     ticks = range(0, len(labels), -(-len(labels) // most))
     names = [name_of(labels[i]) for i in ticks]
-    if axis.axis_name == "x" and max(map(len, names)) * len(names) > 32:
+    if axis.axis_name == "x" and max(map(len, names)) * len(names) > 24:
         text |= {"rotation": 90}
     axis.set_ticks(ticks, names, **text)

@@ -11,6 +11,7 @@ NAMES = [
     "process",
     "iterative",
     "priors",
+    "graphs",
     "chains",
     "regression",
     "latent",

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from gmrf import chains
+from gmrf import chains, plot
 
 WEEKS_A_YEAR = 365.25 / 7
 
@@ -32,25 +32,17 @@ def weighted_sum(weights):
     return pd.DataFrame({"mean": smoothed.mean @ weights, "sd": sd}, co2.index)
 
 
-def band(axes, frame, title, color="C0"):
-    mean, reach = frame["mean"], 1.96 * frame["sd"]
-    axes.fill_between(frame.index, mean - reach, mean + reach, color=color, alpha=0.3, linewidth=0)
-    axes.plot(mean, color=color, linewidth=0.9)
-    axes.set_title(title, loc="left", fontsize=10)
-
-
 signal = weighted_sum(chain.observation[0])
 season = weighted_sum(chain.observation[0] * np.char.startswith(chain.states, "seasonal"))
 
 figure, ((top, gap), (growth, cycle)) = plt.subplots(2, 2, figsize=(10, 6), layout="constrained")
 top.plot(co2["1990":], ".", color="0.3", markersize=1.5)
-band(top, states["level"]["1990":], "")
-band(top, forecast, "Trend and five-year forecast (ppm), with 95% bands", color="C1")
+plot.band(states["level"]["1990":], ax=top, label="trend")
+plot.band(forecast, ax=top, label="forecast").set(title="Five years ahead", ylabel="CO₂ (ppm)")
 gap.plot(co2["1963-07":"1964-12"], ".", color="0.3", markersize=4)
-band(gap, signal["1963-07":"1964-12"], "The gap of 1964 (ppm)")
-gap.set_xticks(pd.date_range("1963-07", "1965-01", freq="6MS"))
-band(growth, states["slope"] * WEEKS_A_YEAR, "Growth (ppm a year)")
-band(cycle, season["1997":], "Season (ppm)")
+plot.band(signal["1963-07":"1964-12"], ax=gap).set(title="The gap of 1964", ylabel="CO₂ (ppm)")
+plot.band(states["slope"] * WEEKS_A_YEAR, ax=growth).set(title="Growth", ylabel="ppm a year")
+plot.band(season["1997":], ax=cycle, legend=False).set(title="Season", ylabel="ppm")
 
 if len(sys.argv) > 1:
     figure.savefig(sys.argv[1], dpi=80)

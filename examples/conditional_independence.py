@@ -50,7 +50,8 @@ panels = {
     "Conditioning on soil cuts edges": (conditioned, None),
     "Marginalising soil adds edges": (marginal, None),
 }
-figure, axes = plt.subplots(2, 3, figsize=(12, 6.6), layout="constrained")
+figure, axes = plt.subplots(2, 3, figsize=(12.5, 6.4), layout="constrained")
+figure.get_layout_engine().set(wspace=0.08)
 for (title, (g, chosen)), (top, bottom) in zip(panels.items(), axes.T, strict=True):
     gmrf.plot.graph(g, top, pos=places, blanket=chosen, vmax=0.6, colorbar=g is marginal)
     top.set(title=title, xlim=(-2.1, 1.2), ylim=(-1.4, 1.4))

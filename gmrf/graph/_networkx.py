@@ -44,8 +44,7 @@ def to_networkx(g: GMRF) -> nx.Graph:
     )
     if natural.constraints is not None:
         _write_rows(G, labels, "constraint", *natural.constraints)
-    null = natural.null if natural.prior_null is None else natural.prior_null
-    if null is not None:
+    if (null := natural.prior_null) is not None:
         _write_rows(G, labels, "null", null, np.zeros(null.shape[0]))
     return G
 

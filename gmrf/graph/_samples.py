@@ -15,7 +15,7 @@ from gmrf.graph._adjacency import read_weights, undirected
 from gmrf.graph._correlations import Correlations
 from gmrf.graph._queries import edges
 from gmrf.graph._selection import select
-from gmrf.linalg import Symmetric, from_entries
+from gmrf.linalg import Symmetric, from_triangles
 
 
 def from_samples(samples: Any, graph: Any, engine: str | None) -> GMRF:
@@ -35,7 +35,7 @@ def from_samples(samples: Any, graph: Any, engine: str | None) -> GMRF:
     std = np.sqrt(np.einsum("ij,ij->i", Z, Z) / len(X))
     Z /= np.sqrt(len(X)) * std[:, None]
 
-    pattern = from_entries(len(labels), *W.nonzero(), np.ones(W.nnz)).pattern
+    pattern = from_triangles(W).pattern
     values = select(Correlations(Z, pattern, labels), "auto" if engine == "iterative" else engine)
     values /= std[pattern.indices] * std[pattern.columns()]
     return GMRF(Symmetric(pattern, values).to_scipy(), mean=mean, labels=labels, engine=engine)

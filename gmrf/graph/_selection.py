@@ -100,7 +100,7 @@ class _Search:
 
     def is_within(self, point: _Point, tolerance: float) -> bool:
         # tr(SP) − n is zero at a maximum, but stays near −1 while P runs off to infinity.
-        return point.error <= tolerance and abs(point.P @ point.gradient) < 0.01
+        return point.error <= tolerance and abs(float(point.P @ point.gradient)) < 0.01
 
     def noise(self, point: _Point) -> float:
         """Rounding in the value."""

@@ -38,6 +38,7 @@ def band(
     level: float = 0.95,
     label: str | None = None,
     color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The mean as a line, inside its pointwise interval.
 
@@ -56,6 +57,7 @@ def band(
         The probability inside the interval.
     label, color : optional
         For the legend, and for both line and interval.
+    legend : bool
 
     Examples
     --------
@@ -100,7 +102,8 @@ def band(
     ax.set_xlabel(ax.get_xlabel() or style.name_of(index.name or "variable"))
     ax.set_ylabel(ax.get_ylabel() or style.name_of(name))
     ax.margins(x=0.01)
-    ax.legend(loc="best", fontsize="small")
+    if legend:
+        ax.legend(loc="best", fontsize="small")
     return ax
 
 

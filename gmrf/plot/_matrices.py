@@ -175,12 +175,12 @@ def _draw_densities(axes: Any, counts: list[Ints], n: int, side: int) -> None:
 
 
 def _name_variables(ax: Axes, labels: Sequence[Any], title: str = "variable") -> None:
-    n, counted = len(labels), isinstance(labels, Labels) and labels.is_default
+    n, numbered = len(labels), isinstance(labels, Labels) and labels.is_default
     for axis in (ax.xaxis, ax.yaxis):
-        if n <= _MOST_NAMES:
+        if n <= (_MOST_NUMBERS if numbered else _MOST_NAMES):
             style.name_ticks(axis, labels, n, size="medium" if n <= 12 else "x-small")
         else:
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True))
             if n > 10_000:
                 axis.set_major_formatter(EngFormatter(sep=""))
-        axis.set_label_text(title if counted or n <= _MOST_NAMES else "position of variable")
+        axis.set_label_text(title if numbered or n <= _MOST_NAMES else "position of variable")

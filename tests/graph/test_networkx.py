@@ -13,7 +13,7 @@ def test_labels_precision_and_information_round_trip(shape, name):
     g = GMRF(P, np.arange(P.shape[0]), labels=list(map(name, range(P.shape[0]))))
     G = g.to_networkx()
     off = nx.to_numpy_array(G, weight="precision")
-    assert (off + np.diag([p for _, p in G.nodes(data="precision")]) == P.toarray()).all()
+    assert (off + np.diag([p for _, p in G.nodes(data="precision")]) == g.P.toarray()).all()
     h = GMRF.from_networkx(G)
     assert h.labels == g.labels and (h.J == g.J).all() and (h.P != g.P).nnz == 0
 

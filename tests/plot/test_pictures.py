@@ -169,3 +169,14 @@ def test_bad_input_leaves_no_figure(draw, message):
     with pytest.raises(ValueError, match=message):
         draw(priors.iid(3))
     assert not plt.get_fignums()
+
+
+def test_coefficients_of_a_regression_take_its_feature_names():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["dose", "age"])
+    model = gmrf.BayesianRegression(prior_var=1.0, noise_var=1.0)
+    with pytest.raises(ValueError, match="not fitted"):
+        plot.coefficients(model)
+    ax = plot.coefficients(model.fit(X, X["dose"]))
+    assert [name.get_text() for name in ax.get_yticklabels()] == ["dose", "age"]
+    ends = np.array(ax.collections[0].get_segments())[:, :, 0]
+    close(ends.T, norm.interval(0.95, model.coef_, model.coef_std_))

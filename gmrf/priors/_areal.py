@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._checks import as_number
+from gmrf._config import resolve_engine
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
 from gmrf.graph._adjacency import read_weights, undirected
@@ -60,7 +61,9 @@ class Neighbourhood:
         return sp.csc_array((np.ones(len(members)), members, indptr), (self.n, len(indptr) - 1))
 
     def _unit_icar(self) -> GMRF:
-        return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels)
+        # Scaling and log-determinants need a factor, whatever engine the prior itself gets.
+        engine = "auto" if resolve_engine(None) == "iterative" else None
+        return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels, engine=engine)
 
     @cached_property
     def scaling(self) -> Floats:

@@ -11,6 +11,7 @@ import scipy.io
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
+import gmrf
 from gmrf import priors
 from gmrf.priors._areal import neighbourhood
 
@@ -108,3 +109,11 @@ def test_icar_on_real_maps(name):
     assert_allclose(plain, table.icar_var.where(joined, 1), rtol=1e-8)
     ratios = (table.icar_var / scaled)[joined]
     assert_allclose(ratios, np.take(factors, pd.factorize(table.component[joined])[0]), rtol=1e-8)
+
+
+def test_scaling_works_under_the_iterative_engine():
+    W = np.eye(6, k=1) + np.eye(6, k=-1)
+    gmrf.clear_cache()
+    with gmrf.config(engine="iterative"):
+        P = priors.icar(W, scale=True).P.toarray()
+    assert abs(np.log(np.diag(np.linalg.pinv(P, 1e-10))).mean()) < 1e-10

@@ -15,6 +15,7 @@ dependencies:
   - formulaic>=1.1
   - tqdm>=4.66
   - scikit-sparse>=0.5
+  - dask>=2025.1
   - pytest>=8
   - statsmodels>=0.14.4
   - pip

@@ -15,6 +15,7 @@ NAMES = [
     "chains",
     "regression",
     "latent",
+    "scale",
 ]
 
 for name in sys.argv[1:] or NAMES:

@@ -55,7 +55,10 @@ def dense(n, d, at_least=None):
     X, y = with_target(rng.normal(size=(n, d)), rng)
     ours, model = best_time(lambda: fitted(X, y))
     theirs, peer = best_time(lambda: BayesianRidge().fit(X, y))
-    agree(model.predict(X), peer.predict(X), 1e-2)  # it has hyperpriors, and stops early
+    # It ignores the intercept's uncertainty and stops early, so compare at its own variances.
+    at_theirs = fitted(X, y, prior_var=1 / peer.lambda_, noise_var=1 / peer.alpha_)
+    agree(at_theirs.coef_, peer.coef_, 1e-5)
+    assert model.log_evidence_ >= at_theirs.log_evidence_ - 1e-6
     report(f"Dense {n:,} × {d:,}, variances learned", ours, "BayesianRidge", theirs, at_least)
 
 

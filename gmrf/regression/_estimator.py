@@ -11,11 +11,12 @@ from sklearn.utils.validation import validate_data
 from gmrf._errors import listing
 from gmrf._types import FilePath, Floats, MatrixLike, Seed
 from gmrf.field import GMRF
+from gmrf.regression._dask import Summary, summarize
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._robust import RobustPosterior, fit_robustly
-from gmrf.regression._rows import Rows, as_design, as_rows
+from gmrf.regression._rows import as_design, as_rows, is_lazy, width_of
 from gmrf.regression._settings import columns_of, settings_of
-from gmrf.regression._statistics import Statistics
+from gmrf.regression._statistics import Statistics, offsets_for
 from gmrf.regression._store import Store
 
 
@@ -84,24 +85,34 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
     # Rows in and out
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start again from these rows. A weight counts as that many copies of its row."""
-        rows = as_rows(X, y, sample_weight)
-        if not rows.weights.any():
-            raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
-        return self._start(rows, X)
+        """Start again from these rows. A weight counts as that many copies of its row.
+
+        Dask arrays and DataFrames are reduced a chunk at a time, on Dask's current scheduler.
+        """
+        posterior = self._first(X, y, sample_weight)
+        if not (posterior.store.reduced.weight or posterior.store.holds_every_row):
+            raise ValueError("There are no rows to fit, or every sample_weight is zero.")
+        if posterior.settings.learns and posterior.settings.method == "auto":
+            posterior.system  # noqa: B018  (raises now if the factor cannot fit)
+        return self._adopt(posterior, X)
 
     def partial_fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Add rows. Any batches give the result of one ``fit``.
 
-        With both variances given and no forgetting, the next read pays two solves for each of a
+        With both variances given and no forgetting, the next read pays half a solve for each of a
         few new rows. Otherwise it factorizes again.
         """
         self._refuse("partial_fit")
         if not self.__sklearn_is_fitted__():
-            return self._start(as_rows(X, y, sample_weight), X)
-        self._posterior = self._current().plus(as_rows(self._design(X), y, sample_weight))
+            return self._adopt(self._first(X, y, sample_weight), X)
+        ours = self._current()
+        if is_lazy(X):
+            self._check_features(X)
+            self._posterior = _plus_collection(ours, X, y, sample_weight)
+        else:
+            self._posterior = ours.plus(as_rows(self._design(X), y, sample_weight))
         return self
 
     def merge(self, other: "BayesianRegression") -> Self:
@@ -138,10 +149,10 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         ``include_noise=False`` leaves noise_var out, for the uncertainty of the mean itself.
         """
         posterior, X = self._fitted, self._design(X)
-        mean = posterior.predict(X)
+        mean = posterior.solution.predict(X)
         if not return_std:
             return mean
-        return mean, np.sqrt(posterior.predictive_var(X) + bool(include_noise) * self.noise_var_)
+        return mean, np.sqrt(self.noise_var_ * (posterior.solution.forms(X) + bool(include_noise)))
 
     def predict_loo(
         self,
@@ -158,15 +169,15 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         posterior = self._fitted
         self._refuse("predict_loo", ordered=True)
         X, y, weights = as_rows(self._design(X), y, sample_weight)
-        var = posterior.predictive_var(X)
-        rest = 1 - weights * var / self.noise_var_
+        forms = posterior.solution.forms(X)
+        rest = 1 - weights * forms
         if rest.min() < 1e-11:
             raise ValueError(
                 f"Row {listing(np.flatnonzero(rest < 1e-11))} cannot be left out: it was never "
                 "fitted with this weight, or nothing else determines its prediction."
             )
-        mean = y - (y - posterior.predict(X)) / rest
-        std = np.sqrt(var / rest + bool(include_noise) * self.noise_var_)
+        mean = y - (y - posterior.solution.predict(X)) / rest
+        std = np.sqrt(self.noise_var_ * (forms / rest + bool(include_noise)))
         return (mean, std) if return_std else mean
 
     def sample_coef(self, size: int | None = None, rng: Seed = None) -> Floats:
@@ -176,6 +187,13 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         """
         return self._fitted.sample(size, rng)
 
+    def estimate_coef_std(self, samples: int = 100, rng: Seed = None) -> tuple[Floats, Floats]:
+        """``coef_std_`` without a factor, as ``(estimate, standard_error)``.
+
+        Each Rao-Blackwellised sample costs a solve. With a factor it is exact, and the error zero.
+        """
+        return self._fitted.estimate_coef_std(samples, rng)
+
     @property
     def coef_(self) -> Floats:
         """The posterior mean of the coefficients."""
@@ -184,7 +202,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
     @property
     def coef_std_(self) -> Floats:
         """Their posterior standard deviations, exactly."""
-        return np.sqrt(self._fitted.coef_var())
+        return self._fitted.coef_std()
 
     @property
     def intercept_(self) -> float:
@@ -202,6 +220,16 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         return self._fitted.variances.noise
 
     @property
+    def prior_var_error_(self) -> float:
+        """The standard error that trace estimates leave in ``prior_var_``; zero without them."""
+        return self._fitted.variances.errors[0]
+
+    @property
+    def noise_var_error_(self) -> float:
+        """The same for ``noise_var_``."""
+        return self._fitted.variances.errors[1]
+
+    @property
     def log_evidence_(self) -> float:
         """log p(y), with density 1 in flat directions. For Student-t noise, a lower bound."""
         return self._fitted.log_evidence()
@@ -214,7 +242,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
     @property
     def x_offset_(self) -> Floats:
         """The mean of each column that was shifted to keep its digits, and zero for the others."""
-        return self._fitted.system.sums.x_offset.copy()
+        return offsets_for(self._fitted.system.sums)[0].copy()
 
     @property
     def method_(self) -> str:
@@ -243,16 +271,23 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
             raise NotFittedError("This model has no rows yet. Call fit or partial_fit first.")
         return self._posterior
 
-    def _start(self, rows: Rows, X: Any) -> Self:
-        settings, columns = settings_of(self), columns_of(X, rows.X.shape[1])
+    def _first(self, X: Any, y: Any, sample_weight: Any) -> Posterior:
+        settings, rows = settings_of(self), None if is_lazy(X) else as_rows(X, y, sample_weight)
+        columns = columns_of(X, width_of(X) if rows is None else rows.X.shape[1])
         if settings.noise_df is not None:
-            return self._adopt(fit_robustly(settings, rows, columns), X)
+            if rows is None:
+                raise ValueError(
+                    "noise_df reweights the rows many times, so they must be in memory."
+                )
+            return fit_robustly(settings, rows, columns)
         empty = Store(Statistics.empty(len(columns), settings.fit_intercept), settings.forgetting)
-        return self._adopt(Posterior(settings, empty, columns).plus(rows), X)
+        start = Posterior(settings, empty, columns)
+        return _plus_collection(start, X, y, sample_weight) if rows is None else start.plus(rows)
 
     def _adopt(self, posterior: Posterior, X: Any) -> Self:
-        names = X if hasattr(X, "columns") else np.empty((0, len(posterior.columns)))
-        validate_data(self, names, skip_check_array=True)
+        if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
+            validate_data(self, _header(X, len(posterior.columns)), skip_check_array=True)
+        self.n_features_in_ = len(posterior.columns)
         self._posterior = posterior
         return self
 
@@ -269,15 +304,15 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         return Posterior(settings, store, old.columns)
 
     def _design(self, X: Any) -> Any:
-        columns = self._fitted.columns
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-            self._check_columns(columns_of(X, len(X.columns)))
-            return as_design(X)
-        X = as_design(X)
-        if X.shape[1] != len(columns) or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-        return X
+        checked = X if hasattr(X, "columns") else as_design(X)
+        self._check_features(checked)
+        return as_design(X) if hasattr(X, "columns") else checked
+
+    def _check_features(self, X: Any) -> None:
+        d, named = width_of(X), hasattr(X, "columns")
+        if named or d != len(self._fitted.columns) or hasattr(self, "feature_names_in_"):
+            validate_data(self, _header(X, d), skip_check_array=True, reset=False)
+            self._check_columns(columns_of(X, d))
 
     def _check_columns(self, theirs: Any) -> None:
         ours = self._fitted.columns
@@ -301,3 +336,17 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
                 f"{action} has no exact meaning with forgetting, because a row's weight depends on "
                 "its place in the stream. Use forgetting=1 and sample_weight."
             )
+
+
+def _header(X: Any, d: int) -> Any:
+    """What scikit-learn needs to see of X to record or compare its features."""
+    if not hasattr(X, "columns"):
+        return np.empty((0, d))
+    return X._meta if is_lazy(X) else X
+
+
+def _plus_collection(posterior: Posterior, X: Any, y: Any, sample_weight: Any) -> Posterior:
+    centred, forgetting = posterior.settings.fit_intercept, posterior.settings.forgetting
+    new = summarize(X, y, sample_weight, centred, forgetting)
+    total = Summary(posterior.store.statistics, 1.0).then(new)
+    return posterior.on(Store.of(total.statistics, forgetting))

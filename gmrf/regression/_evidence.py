@@ -9,19 +9,24 @@ Whichever variances are unknown, σ² follows from λ, so the search has one dim
 
 import math
 import warnings
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._types import Floats
 from gmrf.optimize import maximize
+from gmrf.regression._iterative import IterativeSystem
 from gmrf.regression._settings import Settings
-from gmrf.regression._system import Solution, System
+from gmrf.regression._solution import Solution
+from gmrf.regression._system import System
 
 _FLOOR = 1e-8  # of λ, against the diagonal of XᵀX
 _CEILING = 1e9
 _ROUNDING = 1e-14  # of a sum of squared residuals, against yᵀy
+_LONGEST_STEP = 7.0
 _UNEVEN = 1e4  # columns whose squared scales differ this much can give several maxima
 
 
@@ -31,6 +36,7 @@ class Variances(NamedTuple):
     prior: float
     noise: float
     notice: str = ""
+    errors: tuple[float, float] = (0.0, 0.0)  # standard errors, where a trace was estimated
 
     def warn(self) -> None:
         if self.notice:
@@ -46,7 +52,7 @@ def log_evidence(system: System, solution: Solution, noise_var: float, count: fl
 
 def _varying_terms(system: System, at: Solution, noise: float, count: float, S: float) -> float:
     prior = system.prior
-    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.factor.logdet()
+    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.inverse.logdet()
     return (volumes - (count - prior.flat_count) * math.log(2 * math.pi * noise) - S / noise) / 2
 
 
@@ -74,6 +80,7 @@ class Search:
         sums = system.sums
         self.size = sums.yy + sums.weight * (1e-8 * sums.y_offset) ** 2 or max(count, 1.0)
         self.scales = _column_scales(system)
+        self.determined: dict[float, float] = {}
         self._latest: tuple[float, Point] | None = None
 
     def at(self, x: float) -> Point:
@@ -96,21 +103,26 @@ class Search:
         S = residual + solution.ratio * penalty
         return _varying_terms(self.system, solution, noise, self.count, S)
 
-    def balance(self, x: float, determined: float | None = None) -> tuple[float, float]:
-        """Two positive terms. Half their difference is the slope, and MacKay's step their ratio."""
+    def balance(self, x: float, gamma: float | None = None) -> tuple[float, float]:
+        """Two positive terms. Half their difference is the slope, and their ratio MacKay's step."""
         solution, noise, residual, penalty = self.at(x)
-        gamma = self.system.determined(solution) if determined is None else determined
+        if gamma is None:
+            if x not in self.determined:
+                self.determined[x] = self.system.determined(solution)
+            gamma = self.determined[x]
         if self.prior_var is None:
             return gamma, solution.ratio * penalty / noise
         return residual / noise, self.freedom - gamma
 
-    def step(self, x: float) -> float:
-        up, down = self.balance(x)
-        return math.log(up / down) if up > 0 and down > 0 else 0.0
+    def step(self, x: float, gamma: float | None = None) -> float:
+        up, down = self.balance(x, gamma)
+        if up > 0 and down > 0:
+            return min(max(math.log(up / down), -_LONGEST_STEP), _LONGEST_STEP)
+        return _LONGEST_STEP * float(np.sign(up - down))
 
     def box(self) -> tuple[float, float, float]:
         """The floor, the start and the ceiling of log λ."""
-        typical, count = float(np.quantile(self.scales, 0.5, method="lower")), max(self.count, 1.0)
+        typical, count = np.sort(self.scales)[(len(self.scales) - 1) // 2], max(self.count, 1.0)
         if self.prior_var is not None:  # start with all of y as noise
             start = math.log(self.size / count / self.prior_var)
             return min(math.log(_FLOOR * typical), start - 9), start, start + 200
@@ -154,25 +166,29 @@ def learn(
         exact = search.at(-math.inf).residual <= _ROUNDING * search.size
         return search.result(-math.inf, exact, False, True)
     floor, x, ceiling = search.box()
+    iterative = isinstance(system, IterativeSystem)
+    uneven = search.scales.max() > _UNEVEN * search.scales.min()
     if guess is not None:
         x = math.log(guess)
-    elif settings.prior_var is None and search.scales.max() > _UNEVEN * search.scales.min():
+    elif uneven and settings.prior_var is None and not iterative:
         x = _best_of_a_scan(search, x)
-        floor = min(floor, x)
-    x = min(max(x, floor), ceiling)
-    x, converged = _climb(search, x, floor, ceiling)
+    floor, climb = min(floor, x), _find_level if iterative else _climb
+    x, converged = climb(search, min(x, ceiling), floor, ceiling)
     # Many precise rows put a true maximum under the floor. There, residuals are still left.
     while converged and x <= floor and search.at(x).residual > 10 * _ROUNDING * search.size:
-        deeper, found = _climb(search, x, floor - 7, ceiling)
+        deeper, found = climb(search, x, floor - _LONGEST_STEP, ceiling)
         if not found:
             break
-        x, floor = deeper, floor - 7
-    return search.result(x, x <= floor, x >= ceiling, converged)
+        x, floor = deeper, floor - _LONGEST_STEP
+    variances, solution = search.result(x, x <= floor, x >= ceiling, converged)
+    if isinstance(system, IterativeSystem) and not variances.notice:
+        variances = variances._replace(errors=_standard_errors(search, system, x, variances))
+    return variances, solution
 
 
 def _climb(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
     # One fixed-point step lands close when the rows are informative, and gives the curvature.
-    closer = min(max(x + min(max(search.step(x), -7), 7), floor), ceiling)
+    closer = min(max(x + search.step(x), floor), ceiling)
     if _beats(search, closer, search.value(x)):
         x = closer
     curvature = max(min(search.balance(x)) / 2, 1.0)
@@ -183,6 +199,33 @@ def _climb(search: Search, x: float, floor: float, ceiling: float) -> tuple[floa
 
     best = maximize(objective, [x], floor, ceiling, tolerance=3e-7)
     return float(best.x[0]), best.converged
+
+
+def _find_level(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
+    """Without a determinant there is only the slope: go uphill until it turns, and close in."""
+    step, reach = cache(search.step), 1.3
+    while abs(step(x)) > 1e-9:
+        move = min(max(reach * step(x), -3.0), 3.0)
+        ahead = min(max(x + move, floor), ceiling)
+        if ahead == x:
+            break
+        if step(ahead) * step(x) <= 0:
+            return brentq(step, x, ahead, xtol=1e-4), True
+        x, reach = ahead, 2 * reach
+    return x, True
+
+
+def _standard_errors(
+    search: Search, system: IterativeSystem, x: float, found: Variances
+) -> tuple[float, float]:
+    """How far the variances would move if the estimated trace moved by its standard error."""
+    gamma, error = system.determined_with_error(search.at(x).solution)
+    here, h = search.step(x, gamma), 0.05
+    push = abs(search.step(x, gamma + error) - here)
+    shift = push / max(abs(search.step(x + h) - here) / h, 1e-12)  # of log λ
+    slope = math.log(search.at(x + h).noise / found.noise) / h  # of log σ², against log λ
+    prior_error = found.prior * abs(slope - 1) * shift if search.prior_var is None else 0.0
+    return prior_error, found.noise * abs(slope) * shift
 
 
 def _beats(search: Search, x: float, to_beat: float) -> bool:

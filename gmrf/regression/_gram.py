@@ -1,15 +1,18 @@
 """Products of a design with itself, on all threads."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import Floats, Ints, MatrixLike, Sparse
 from gmrf.linalg._jit import bare_kernel, kernel
 from gmrf.linalg._threads import parallel, serial_blas, threads_for
 from gmrf.regression._rows import Rows, parts
 
 ADVICE = 'Pass method="iterative", which never forms it.'
+_LARGEST_BAND = 2**25
 
 
 def dense_gram(rows: Rows, x_offset: Floats, y_offset: float) -> Floats:
@@ -48,25 +51,83 @@ def spans(n: int, count: int) -> list[range]:
 
 def sparse_gram(X: Sparse, weights: Floats) -> Sparse:
     """XᵀWX as a sorted CSR array, exactly symmetric."""
-    d, lengths = X.shape[1], np.diff(X.indptr)
+    d, lengths, width = X.shape[1], np.diff(X.indptr), widest_row(X) + 1
     pairs = float(np.square(lengths, dtype=float).sum())
-    if min(pairs, d * d) > 2**24:
+    threads = threads_for(4 * pairs)
+    if d * width <= min(pairs, _LARGEST_BAND):
+        return _banded_gram(X, weights, width, threads)
+    if min(pairs, 2 * d * width) > 2**25:
         entries = gram_size(X)
         require_memory(40 * entries, f"XᵀX, with about {entries:,.0f} entries,", ADVICE)
     if (weights != 1).any():
-        X = sp.csr_array((X.data * np.repeat(np.sqrt(weights), lengths), *parts(X)[1::-1]), X.shape)
-    by_row, by_column, threads = parts(X), parts(X.tocsc()), threads_for(4 * pairs)
-
-    def some_rows(span: range) -> tuple[Ints, Ints, Floats]:
-        return _gram_rows(*by_row, *by_column, span.start, span.stop)
-
-    pieces = parallel(some_rows, spans(d, 1 if threads == 1 else 8 * threads), threads)
+        values = X.data * np.repeat(np.sqrt(weights), lengths)
+        X = sp.csr_array((values, X.indices, X.indptr), X.shape)
+    by_row, by_column = parts(X), parts(X.tocsc())
+    shares = np.linspace(0, X.nnz, 1 if threads == 1 else 8 * threads, endpoint=False)
+    cuts = [*np.searchsorted(by_column[0], shares).tolist(), d]
+    pieces = parallel(lambda span: _gram_rows(*by_row, *by_column, *span), pairwise(cuts), threads)
     counts, indices, values = map(np.concatenate, zip(*pieces, strict=True))
     indptr = np.zeros(d + 1, np.int32 if len(values) < 2**31 else np.int64)
     np.cumsum(counts, out=indptr[1:])
-    gram = sp.csr_array((values, indices, indptr), (d, d))
-    gram.sort_indices()
-    return gram
+    return sp.csc_array((values, indices, indptr), (d, d)).tocsr()  # transposing sorts
+
+
+def widest_row(X: Sparse) -> int:
+    """The largest distance between two columns of one row, for sorted CSR."""
+    return _widest_row(*parts(X)[:2])
+
+
+@bare_kernel
+def _widest_row(indptr: Ints, indices: Ints) -> int:
+    widest = 0
+    for i in range(len(indptr) - 1):
+        if indptr[i] < indptr[i + 1]:
+            widest = max(widest, indices[indptr[i + 1] - 1] - indices[indptr[i]])
+    return widest
+
+
+def _banded_gram(X: Sparse, weights: Floats, width: int, threads: int) -> Sparse:
+    """Each row adds straight into a band, which needs no transpose and half the products."""
+    d, arrays = X.shape[1], parts(X)
+    band = np.zeros(d * width)
+
+    def some_rows(span: range) -> None:
+        _add_to_band(*arrays, weights, span.start, span.stop, width, band)
+
+    parallel(some_rows, spans(d, threads), threads)
+    most = 2 * np.count_nonzero(band != 0) + 1
+    indptr, indices, values = np.zeros(d + 1, np.int32), np.empty(most, np.int32), np.empty(most)
+    _mirror_band(band, width, indptr, indices, values)
+    return sp.csr_array((values[: indptr[-1]], indices[: indptr[-1]], indptr), (d, d))
+
+
+@bare_kernel
+def _add_to_band(
+    indptr: Ints, indices: Ints, data: Floats, w: Floats, low: int, high: int, width: int, G: Floats
+) -> None:
+    """Rows low…high−1 of the upper triangle. G[j · width + t] is entry (j, j + t)."""
+    for i in range(len(w)):
+        start, stop = indptr[i], indptr[i + 1]
+        if start == stop or indices[start] >= high or indices[stop - 1] < low:
+            continue
+        for p in range(start, stop):
+            j = np.int64(indices[p])
+            if low <= j < high:
+                x, origin = w[i] * data[p], j * (width - 1)
+                for q in range(p, stop):
+                    G[origin + indices[q]] += x * data[q]
+
+
+@bare_kernel
+def _mirror_band(G: Floats, width: int, indptr: Ints, indices: Ints, values: Floats) -> None:
+    """The non-zeros of both triangles, as CSR. The outputs need one spare entry."""
+    d, used = len(indptr) - 1, 0
+    for j in range(d):
+        for k in range(max(j - width + 1, 0), min(j + width, d)):
+            value = G[min(j, k) * (width - 1) + max(j, k)]
+            indices[used], values[used] = k, value
+            used += value != 0
+        indptr[j + 1] = used
 
 
 @kernel
@@ -86,7 +147,7 @@ def _gram_rows(
     counts, used = np.empty(high - low, np.int64), 0
     columns, values = np.empty(d, np.int32), np.empty(d)
     for j in range(low, high):
-        count, first, last = 0, d, 0
+        count = 0
         for p in range(starts[j], starts[j + 1]):
             i, x = np.uint64(members[np.uint64(p)]), entries[np.uint64(p)]
             for q in range(np.uint64(indptr[i]), np.uint64(indptr[i + np.uint64(1)])):
@@ -95,13 +156,6 @@ def _gram_rows(
                 found[np.uint64(count)] = k
                 count += not seen[k]
                 seen[k] = True
-        for t in range(count):
-            first, last = min(first, found[t]), max(last, found[t])
-        if last - first < 8 * count:  # scanning is then quicker than sorting afterwards
-            count = 0
-            for column in range(first, last + 1):
-                found[count] = column
-                count += seen[column]
         if used + count > len(values):
             columns, values = np.concatenate((columns, columns)), np.concatenate((values, values))
         for t in range(count):
@@ -142,8 +196,10 @@ def _mark_neighbours(indptr: Ints, indices: Ints, bits: Ints, met: Ints) -> None
                 met[indices[p]] |= mask
 
 
-def column_sums(X: Sparse, y: Floats, weights: Floats) -> Floats:
-    """Σwx, Σwx² and Σwxy, as the rows of a 3 × d array. One pass over X."""
+def column_sums(X: MatrixLike, y: Floats, weights: Floats) -> Floats:
+    """Σwx, Σwx² and Σwxy, as the rows of a 3 × d array."""
+    if not sp.issparse(X):
+        return np.array([weights @ X, np.einsum("i,ij,ij->j", weights, X, X), (weights * y) @ X])
     arrays, threads = parts(X), threads_for(4 * X.nnz)
 
     def some_rows(span: range) -> Floats:

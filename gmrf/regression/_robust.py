@@ -13,13 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 from gmrf._labels import Labels
 from gmrf._types import Floats
 from gmrf.regression._evidence import learn
-from gmrf.regression._posterior import Posterior, predict
+from gmrf.regression._posterior import Posterior
 from gmrf.regression._rows import Rows
 from gmrf.regression._settings import Prior, Settings
 from gmrf.regression._statistics import Statistics
 from gmrf.regression._store import Store
 
-_TOLERANCE = 1e-7
+_TOLERANCE = {"direct": 1e-7, "iterative": 1e-4}  # above what the solves leave in a weight
 _MOST_ROUNDS = 1000
 
 
@@ -43,6 +43,8 @@ def fit_robustly(settings: Settings, rows: Rows, columns: Labels) -> RobustPoste
     nu, prior = settings.noise_df, Prior(settings, columns)
     assert nu is not None
     weights = rows.weights * settings.forgetting ** np.arange(len(rows.y) - 1, -1, -1)
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
     empty = Store(Statistics.empty(len(columns), settings.fit_intercept))
     count, u, guess = float(weights.sum()), _first_weights(rows.y, weights, nu), None
     for _ in range(_MOST_ROUNDS):
@@ -52,8 +54,9 @@ def fit_robustly(settings: Settings, rows: Rows, columns: Labels) -> RobustPoste
         variances, solution = learn(posterior.system, settings, count, guess)
         # A search that ended on a floor cannot see from there whether it still should.
         guess = None if variances.notice else solution.ratio
-        u = (nu + 1) / (nu + np.square(rows.y - predict(solution, rows.X)) / variances.noise)
-        if np.abs(u - posterior.row_weights)[weights > 0].max() <= _TOLERANCE:
+        u = (nu + 1) / (nu + np.square(rows.y - solution.predict(rows.X)) / variances.noise)
+        tolerance = _TOLERANCE[posterior.method]
+        if np.abs(u - posterior.row_weights)[weights > 0].max() <= tolerance:
             break
     else:
         message = (
@@ -62,7 +65,7 @@ def fit_robustly(settings: Settings, rows: Rows, columns: Labels) -> RobustPoste
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     variances.warn()
-    posterior.variances, posterior._solved = variances, (solution, 0)
+    posterior.variances, posterior.solution = variances, solution
     u, a = posterior.row_weights, (nu + 1) / 2
     constant = (
         math.lgamma(a) - math.lgamma(nu / 2) + nu / 2 * math.log(nu / 2 / a) - math.log(a) / 2

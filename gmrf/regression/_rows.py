@@ -58,6 +58,17 @@ def shifted(X: Any, offset: Floats, ones: bool = False) -> Any:
     return sp.csr_array((X.data, X.indices, X.indptr), shape) + sp.csr_array(extra, shape)
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether it is a Dask collection, found without importing Dask."""
+    return hasattr(X, "__dask_graph__")
+
+
+def width_of(X: Any) -> int:
+    if len(X.shape) != 2 or not X.shape[1] > 0:
+        raise ValueError(f"X must be 2-D, with a known number of columns, not of shape {X.shape}.")
+    return X.shape[1]
+
+
 def as_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
     """Check a batch. The result may share memory with the caller's X and y."""
     if y is None:
@@ -84,6 +95,7 @@ def as_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
 
 def as_design(X: Any) -> Any:
     """A finite matrix with at least one row and one column."""
+    X = X.compute() if is_lazy(X) else X
     names = getattr(X, "columns", None)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
     if not plain and not sp.issparse(X):

@@ -75,8 +75,8 @@ class Prior:
         self.is_flat, self.is_iid = settings.prior_var == math.inf, settings.prior is None
         self._engine, self.columns = settings.engine, columns
         if settings.prior is not None:
-            self._natural = _aligned(settings.prior._natural, columns)
-            self.columns = self._natural.labels
+            self.natural = _aligned(settings.prior._natural, columns)
+            self.columns = self.natural.labels
         self.labels, name = self.columns, "intercept"
         if settings.fit_intercept:
             while not self.columns.is_default and name in self.columns:
@@ -84,18 +84,18 @@ class Prior:
             self.labels = Labels(self.d + 1, partial(chain, self.columns, [name]))
 
     @cached_property
-    def _natural(self) -> Natural:
+    def natural(self) -> Natural:
         every = np.arange(self.d)
         identity = from_entries(self.d, every, every, np.ones(self.d))
         return Natural(identity, np.zeros(self.d), self.columns, self._engine)
 
     @cached_property
     def Q(self) -> Sparse:
-        return self._natural.matrix.to_scipy()
+        return self.natural.matrix.to_scipy()
 
     @cached_property
     def diagonal(self) -> Floats:
-        return np.ones(self.d) if self.is_iid else self._natural.matrix.diagonal()
+        return np.ones(self.d) if self.is_iid else self.natural.matrix.diagonal()
 
     @property
     def is_diagonal(self) -> bool:
@@ -103,11 +103,11 @@ class Prior:
 
     @property
     def J(self) -> Floats:
-        return np.zeros(self.d) if self.is_iid else self._natural.J
+        return np.zeros(self.d) if self.is_iid else self.natural.J
 
     @property
     def is_constrained(self) -> bool:
-        return not self.is_iid and self._natural.constraints is not None
+        return not self.is_iid and self.natural.constraints is not None
 
     @cached_property
     def mode(self) -> Floats:
@@ -131,7 +131,7 @@ class Prior:
     @property
     def flat_count(self) -> int:
         """The number of flat directions, the intercept included."""
-        constraints = None if self.is_iid else self._natural.constraints
+        constraints = None if self.is_iid else self.natural.constraints
         return len(self.labels) - self.rank - (0 if constraints is None else len(constraints.e))
 
     def logdet(self) -> float:
@@ -143,7 +143,7 @@ class Prior:
     @cached_property
     def extended(self) -> Natural:
         """With the intercept, which is flat."""
-        return self._natural.embedded(self.labels, np.arange(self.d))
+        return self.natural.embedded(self.labels, np.arange(self.d))
 
 
 def columns_of(X: Any, d: int) -> Labels:

@@ -1,12 +1,13 @@
 """The sums that stand for any number of rows."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf._types import Floats
+from gmrf._types import Floats, Sparse
 from gmrf.regression._gram import column_sums, dense_gram, sparse_gram
 from gmrf.regression._rows import Rows, shifted
 
@@ -32,53 +33,50 @@ class Statistics:
     @classmethod
     def empty(cls, d: int, centred: bool) -> "Statistics":
         zeros = np.zeros(d)
-        return cls(sp.csr_array((d, d)), zeros, zeros, 0.0, 0.0, 0.0, zeros, 0.0, centred)
+        return cls(_no_entries(d), zeros, zeros, 0.0, 0.0, 0.0, zeros, 0.0, centred)
 
     @classmethod
     def of(cls, rows: Rows, centred: bool) -> "Statistics":
-        X, y, weights = rows
+        X, _, weights = rows
         d, weight = X.shape[1], float(weights.sum())
         if not weight:
             return cls.empty(d, centred)
         if sp.issparse(X):
-            sums, Z = cls.beside(rows, cls.empty(d, centred))
+            sums, Z = cls.without_gram(rows, centred)
             return replace(sums, gram=sparse_gram(Z, weights))
-        x_mean = np.einsum("i,ij->j", weights, X) / weight if centred else np.zeros(d)
-        y_mean = _dot(weights, y) / weight if centred else 0.0
+        x_mean, y_mean = _means(rows) if centred else (np.zeros(d), 0.0)
         M = dense_gram(rows, x_mean, y_mean)
         x_sum, xy, y_sum, yy = M[d, :d], M[d + 1, :d], M[d, d + 1], M[d + 1, d + 1]
         sums = cls(M[:d, :d], x_sum, xy, y_sum, yy, weight, x_mean, y_mean, centred)
-        return sums.rebased(*_offsets(sums))
+        return sums.rebased(*offsets_for(sums))
 
     @classmethod
-    def beside(cls, rows: Rows, earlier: "Statistics") -> tuple["Statistics", Any]:
-        """Sparse rows at the offsets that suit them and ``earlier`` together.
+    def without_gram(cls, rows: Rows, centred: bool) -> tuple["Statistics", Any]:
+        """The sums with only the diagonal of the Gram matrix, and X − x_offset.
 
-        Returns their sums, with only the diagonal of the Gram matrix, and X − x_offset.
+        Dense rows lose nothing by it, so all of their columns are shifted.
         """
         X, y, w = rows
         d, weight = X.shape[1], float(w.sum())
+        y_offset = _dot(w, y) / weight if centred else 0.0
+        t = y - y_offset
+        totals = (_dot(w, t), _dot(w * t, t), weight)
 
-        def summed(Z: Any, x_offset: Floats, y_offset: float) -> Statistics:
-            t = y - y_offset
+        def summed(x_offset: Floats) -> tuple[Statistics, Any]:
+            Z = shifted(X, x_offset)
             x_sum, squares, xy = column_sums(Z, t, w)
-            totals = (_dot(w, t), _dot(w * t, t), weight)
-            diagonal = sp.csr_array(sp.diags_array(squares))
-            return cls(diagonal, x_sum, xy, *totals, x_offset, y_offset, earlier.centred)
+            return cls(sp.diags_array(squares), x_sum, xy, *totals, x_offset, y_offset, centred), Z
 
-        total = _dot(w, y) + earlier.y_sum + earlier.weight * earlier.y_offset
-        y_offset = total / (weight + earlier.weight) if earlier.centred and weight else 0.0
-        sums = summed(X, np.zeros(d), y_offset)
-        x_offset = _offsets(sums, earlier)[0]
-        if not x_offset.any():
-            return sums, X
-        Z = shifted(X, x_offset)
-        return summed(Z, x_offset, y_offset), Z
+        if not sp.issparse(X):
+            return summed(_means(rows)[0] if centred else np.zeros(d))
+        sums, Z = summed(np.zeros(d))
+        x_offset = offsets_for(sums)[0]
+        return summed(x_offset) if x_offset.any() else (sums, Z)
 
     def __add__(self, other: "Statistics") -> "Statistics":
         if not self.weight or not other.weight:
             return self if self.weight else other
-        offsets = _offsets(self, other)
+        offsets = offsets_for(self, other)
         a, b = self.rebased(*offsets), other.rebased(*offsets)
         return replace(a, **{name: getattr(a, name) + getattr(b, name) for name in _SUMS})
 
@@ -123,7 +121,7 @@ class Statistics:
 _SUMS = ("gram", "x_sum", "xy", "y_sum", "yy", "weight")
 
 
-def _offsets(*parts: Statistics) -> tuple[Floats, float]:
+def offsets_for(*parts: Statistics) -> tuple[Floats, float]:
     """Offsets for all the parts' rows together, the same however the rows were split."""
     weight, first = sum(part.weight for part in parts), parts[0]
     if not first.centred or not weight:
@@ -136,6 +134,16 @@ def _offsets(*parts: Statistics) -> tuple[Floats, float]:
     )
     # mean² > variance, with a margin that keeps a balanced 0/1 column from hanging on rounding.
     return np.where(1.999999 * weight * np.square(x_mean) > squares, x_mean, 0.0), y_mean
+
+
+@lru_cache(maxsize=1)
+def _no_entries(d: int) -> Sparse:
+    return sp.csr_array((d, d))
+
+
+def _means(rows: Rows) -> tuple[Floats, float]:
+    X, y, w = rows
+    return np.einsum("i,ij->j", w, X) / w.sum(), _dot(w, y) / w.sum()
 
 
 def _dot(a: Floats, b: Floats) -> float:

@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf.regression._gram import gram_size
+from gmrf.regression._gram import gram_size, widest_row
 from gmrf.regression._rows import Rows, stacked
 from gmrf.regression._statistics import Statistics
 
 _MOST_BATCHES = 256
 _FEW_ENTRIES = 2**14
-_SMALL_GRAM = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +19,7 @@ class Store:
     """It never changes, so a batch that fails leaves a model as it was.
 
     Rows are held while they are few, because adding to a Gram matrix costs a pass over all of it,
-    and while their own Gram matrix would be much larger than they are.
+    and at first for as long as their Gram matrix would be much larger than they are.
     """
 
     reduced: Statistics
@@ -64,13 +63,19 @@ class Store:
             return rows._replace(X=sp.csr_array(rows.X.astype(float, copy=False)))
         return rows
 
+    @property
+    def holds_every_row(self) -> bool:
+        return not self.reduced.weight and any(rows.weights.any() for rows in self.batches)
+
     def _gram_is_larger(self, rows: Rows) -> bool:
-        X, d = rows.X, rows.X.shape[1]
-        limit = max(2 * X.size, _SMALL_GRAM, 2 * self.reduced.gram.size)
+        X, d, limit = rows.X, rows.X.shape[1], 2 * rows.X.size
+        if self.reduced.weight or d * d <= max(limit, _FEW_ENTRIES):
+            return False
         if not sp.issparse(X):
-            return not self.reduced.weight and d > max(2 * len(X), 200)
-        pairs = np.square(np.diff(X.indptr), dtype=float).sum()
-        return min(d * d, pairs) > limit and gram_size(X) > limit
+            return True
+        if d * (2 * widest_row(X) + 1) <= limit:
+            return False
+        return np.square(np.diff(X.indptr), dtype=float).sum() > limit and gram_size(X) > limit
 
     def aged(self) -> tuple[Statistics, Rows]:
         """The statistics and the held rows, each weight discounted once for every later row."""

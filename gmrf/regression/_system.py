@@ -7,7 +7,7 @@ A is the matrix on the left.
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,32 +18,17 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
 from gmrf.field import Natural
 from gmrf.field._subspace import unseen
-from gmrf.linalg import Factor, Symmetric, factorize
+from gmrf.linalg import Symmetric, factorize
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
 from gmrf.linalg._symmetric import _check_size
-from gmrf.regression._factors import ConstrainedFactor, dense_factor
+from gmrf.regression._inverse import ConstrainedInverse, Inverse, SparseInverse, dense_inverse
 from gmrf.regression._rows import parts
 from gmrf.regression._settings import Prior
+from gmrf.regression._solution import Solution
 from gmrf.regression._statistics import Statistics
 
 _ALWAYS_DENSE = 100  # features
-
-
-class Solution(NamedTuple):
-    """The factor of A and the posterior mean, at one λ. The level leaves out ``y_offset``."""
-
-    ratio: float
-    factor: Factor
-    mean: Floats
-    x_offset: Floats
-    y_offset: float
-
-    def mean_at(self, x_offset: Floats, y_offset: float) -> Floats:
-        """The mean, with its level measured from other offsets."""
-        mean, d = self.mean.copy(), len(x_offset)
-        mean[d:] += (self.y_offset - y_offset) + (x_offset - self.x_offset) @ mean[:d]
-        return mean
 
 
 class System(ABC):
@@ -57,11 +42,8 @@ class System(ABC):
         self.b = np.append(sums.xy, sums.y_sum)[: self.n]
 
     @abstractmethod
-    def factor(self, ratio: float) -> Factor: ...
-
-    @abstractmethod
-    def matrix(self, ratio: float) -> Symmetric:
-        """A."""
+    def inverse(self, ratio: float) -> Inverse:
+        """A⁻¹."""
 
     def gram_times(self, coef: Floats) -> Floats:
         return self.sums.gram @ coef
@@ -72,7 +54,7 @@ class System(ABC):
         if self.n == self.d:
             return self.gram_times(coef)
         top = self.gram_times(coef) + sums.x_sum * theta[-1]
-        return np.append(top, sums.x_sum @ coef + sums.weight * theta[-1])
+        return np.concatenate([top, [sums.x_sum @ coef + sums.weight * theta[-1]]])
 
     def padded(self, values: Floats) -> Floats:
         """With a zero for the intercept."""
@@ -81,7 +63,13 @@ class System(ABC):
     def solve(self, ratio: float) -> Solution:
         prior = self.prior
         try:
-            factor = self.factor(ratio)
+            inverse = self.inverse(ratio)
+            if prior.is_constrained:  # step from a point that meets the constraints
+                start = self.padded(prior.mode)
+                mean = start + inverse.solve((self.b - self.times(start))[:, None])[:, 0]
+            else:
+                b = self.b if prior.is_iid else self.b + ratio * self.padded(prior.J)
+                mean = inverse.solve(b[:, None])[:, 0]
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 "Neither the rows nor the prior determine a combination of {variables}, or not "
@@ -90,12 +78,7 @@ class System(ABC):
                 "fit_intercept=False.",
                 error.variables,
             ).renamed(prior.labels) from None
-        if prior.is_constrained:  # step from a point that meets the constraints
-            start = self.padded(prior.mode)
-            mean = start + factor._solve((self.b - self.times(start))[:, None])[:, 0]
-        else:
-            mean = factor._solve((self.b + ratio * self.padded(prior.J))[:, None])[:, 0]
-        return Solution(ratio, factor, mean, self.sums.x_offset, self.sums.y_offset)
+        return Solution(ratio, inverse, mean, self.sums.x_offset, self.sums.y_offset)
 
     def misfits(self, theta: Floats) -> tuple[float, float]:
         """The weighted sum of squared residuals, and (θ − μ)ᵀQ(θ − μ)."""
@@ -105,13 +88,16 @@ class System(ABC):
 
     def determined(self, solution: Solution) -> float:
         """The number of directions that the rows decide and not the prior: rank Q − λ tr(A⁻¹Q)."""
-        prior, factor = self.prior, solution.factor
+        prior = self.prior
         if prior.is_diagonal:
-            trace = factor.inverse_diagonal()[: self.d] @ prior.diagonal
+            trace = (solution.inverse.diagonal()[: self.d] * prior.diagonal).sum()
         else:
-            Q = prior.extended.matrix
-            trace = factor.selected_inverse(Q.to_scipy()).data @ Q.values
+            trace = solution.inverse.trace(prior.extended.matrix.to_scipy())
         return prior.rank - solution.ratio * float(trace)
+
+
+class FormedSystem(System):
+    """With A formed, and factorized by LAPACK if it is dense and by the engine if not."""
 
     def natural(self, ratio: float) -> Natural:
         """The field with precision A and no information, under the prior's constraints."""
@@ -128,20 +114,16 @@ class System(ABC):
             return None
         return unseen(self.prior.extended.null, self.matrix(0.0).to_scipy().T, exhaustive=False)
 
-
-class DirectSystem(System):
-    """With A formed, and factorized by LAPACK if it is dense and by the engine if not."""
-
     @cached_property
     def is_dense(self) -> bool:
         return self.d <= _ALWAYS_DENSE or self.sums.gram.size > 0.4 * self.d**2
 
-    def factor(self, ratio: float) -> Factor:
+    def inverse(self, ratio: float) -> Inverse:
         if self.prior.is_constrained:
             positional = Labels(self.n)
-            return ConstrainedFactor(replace(self.natural(ratio), labels=positional))
+            return ConstrainedInverse(replace(self.natural(ratio), labels=positional))
         if not self.is_dense:
-            return factorize(self.matrix(ratio), self.engine)
+            return SparseInverse(factorize(self.matrix(ratio), self.engine))
         d, sums = self.d, self.sums
         require_memory(24 * d * d, f"Factorizing {d:,} dense features", 'Try method="iterative".')
         A = np.empty((self.n, self.n))
@@ -152,13 +134,14 @@ class DirectSystem(System):
         else:
             Q = self.prior.Q.tocoo()
             A[Q.row, Q.col] += ratio * Q.data
-        return dense_factor(A, self.engine)
+        return dense_inverse(A, self.engine)
 
     @cached_property
     def _dense_gram(self) -> Floats:
         return self.sums.gram.toarray() if sp.issparse(self.sums.gram) else self.sums.gram
 
     def matrix(self, ratio: float) -> Symmetric:
+        """A."""
         gram, places = self._sparse_gram
         values = gram.values.copy()
         values[places] += ratio * self.prior.Q.data

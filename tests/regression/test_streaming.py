@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 from gmrf import BayesianRegression, priors
-from gmrf.regression._system import DirectSystem
+from gmrf.regression._system import System
 from tests.regression.oracle import (
     assert_close,
     assert_matches,
@@ -66,25 +66,34 @@ def test_removed_rows_leave_no_trace(form):
     assert_same(model, BayesianRegression().fit(X[:50], y[:50]))
 
 
-@pytest.mark.parametrize("kind", ["dense", "sparse", "constrained"])
+@pytest.mark.parametrize("kind", ["dense", "wide", "sparse", "constrained"])
 def test_a_new_row_updates_the_factor(engine, kind, monkeypatch):
-    X, y = banded(1010, 200)
-    X = X.toarray() if kind == "dense" else X
-    prior = priors.random_walk(200).constrain() if kind == "constrained" else None
-    model = BayesianRegression(2.0, 0.3, prior).fit(X[:1000], y[:1000])
+    X, y = banded(70 if kind == "wide" else 1010, 400, width=12)
+    X, w = X.toarray() if kind in ("dense", "wide") else X, np.linspace(0.5, 2, len(y))
+    prior = priors.random_walk(400).constrain() if kind == "constrained" else None
+    model = BayesianRegression(2.0, 0.3, prior).fit(X[:-10], y[:-10], w[:-10])
     model.predict(X[:1])
-    monkeypatch.delattr(DirectSystem, "factor")
-    for i in range(1000, 1010):
-        model.partial_fit(X[i : i + 1], y[i : i + 1]).predict(X[:1], return_std=True)
-    exact = dense_fit(X, y, 2.0, 0.3, prior=prior)
+    monkeypatch.delattr(System, "solve")
+    for i in range(len(y) - 10, len(y), 2):
+        model.partial_fit(X[i : i + 2], y[i : i + 2], w[i : i + 2])
+        mean, std = model.predict(X[-2:], return_std=True, include_noise=False)
+        if i % 3 == 0:
+            assert model.coef_std_.min() > 0
+    exact = dense_fit(X, y, 2.0, 0.3, weights=w, prior=prior)
+    assert_close(mean, exact.fitted[-2:])
+    assert_close(std**2, exact.var[-2:])
     assert_matches(model, X, exact)
-    assert_close(model.posterior_.var(), exact.cov.diagonal())
+    assert_close(model.posterior_.var(at=range(400)), exact.cov.diagonal()[:400])
+    solution = model._posterior.solution  # draws are Hᵀ times noise, so HᵀH is their covariance
+    H = solution.inverse.half(np.eye(401), transposed=True).T
+    assert_close(0.3 * (H.T @ H)[:400, :400], exact.cov[:400, :400])
+    assert_close(solution.inverse.half(np.eye(401)), H)
 
 
 def test_many_updates_under_a_vague_prior_do_not_drift():
-    X, y = banded(700, 160)
+    X, y = banded(500, 160, width=20)
     model = BayesianRegression(1e6, 0.1)
-    for i in range(700):
+    for i in range(500):
         model.partial_fit(X[i : i + 1], y[i : i + 1]).predict(X[:1])
     assert_same(model, BayesianRegression(1e6, 0.1).fit(X, y))
 

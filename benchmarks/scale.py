@@ -1,0 +1,105 @@
+"""Regression past the factorization, and past memory."""
+
+import time
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.linear_model import Ridge
+
+import gmrf
+from benchmarks._harness import best_time, target
+from benchmarks.regression import from_columns, with_target
+
+CHUNK, FEATURES = 500_000, 10_000
+
+
+def text(n=10**6, d=10**5):
+    """Twenty words a row, by Zipf's law."""
+    rng = np.random.default_rng(0)
+    columns = ((d + 1) ** rng.random((n, 20))).astype(int) - 1
+    return with_target(from_columns(columns, np.ones(columns.shape), d), rng)
+
+
+def text_like(with_lsqr=True):
+    X, y = text()
+    b, d = y @ X, X.shape[1]
+
+    def product(v):
+        return (X @ v) @ X + v
+
+    def residual(coef):
+        return np.linalg.norm(product(coef) - b) / np.linalg.norm(b)
+
+    def jacobi_cg():
+        diagonal = np.bincount(X.indices, X.data**2, d) + 1
+        A = LinearOperator((d, d), product, dtype=float)
+        return cg(A, b, rtol=max(reached, 1e-8), M=sp.diags_array(1 / diagonal))[0]
+
+    model = gmrf.BayesianRegression(1.0, 1.0, fit_intercept=False)
+    ours, coef = best_time(lambda: model.fit(X, y).coef_)
+    reached = residual(coef)
+    print(f"Text-like 10⁶ × 10⁵: {ours:.3g} s by {model.method_}, residual {reached:.1e}")
+    theirs, coef = best_time(jacobi_cg)
+    print(f"SciPy's cg with a Jacobi preconditioner: {theirs:.3g} s, residual {residual(coef):.1e}")
+    target("Text-like regression against cg", theirs / ours, at_least=2)
+    if with_lsqr:
+        # Its own test is ‖Aᵀr‖ ≤ tol ‖A‖‖r‖. The residual shows that this asks no more of it.
+        start = time.perf_counter()
+        coef = Ridge(1.0, fit_intercept=False, solver="lsqr", tol=1e-7).fit(X, y).coef_
+        theirs = time.perf_counter() - start
+        print(f'Ridge(solver="lsqr"): {theirs:.3g} s, residual {residual(coef):.1e}')
+        target("Text-like regression against lsqr", theirs / ours, at_least=25)
+
+
+def generated_rows(block_id=None):
+    """Seven non-zeros a row, within a band of 25."""
+    rng = np.random.default_rng(block_id[0])
+    first = rng.integers(0, FEATURES - 24, (CHUNK, 1), np.int32)
+    columns = first + np.int32([0, 1, 4, 10, 18, 23, 24])
+    starts = 7 * np.arange(CHUNK + 1, dtype=np.int32)
+    return sp.csr_array((rng.random(7 * CHUNK), columns.ravel(), starts), (CHUNK, FEATURES))
+
+
+def generated_targets(X, block_id=None):
+    noise = np.random.default_rng([1, block_id[0]]).normal(size=CHUNK)
+    return X @ np.sin(np.arange(FEATURES) / 50) + noise
+
+
+def through_dask(rows, workers):
+    """Seconds to fit, and the most memory that any worker held, in MB."""
+    import dask.array as da
+    from distributed import Client, LocalCluster
+
+    def fit(count):
+        chunks = (CHUNK,) * (count // CHUNK)
+        meta = sp.csr_array((0, 0))
+        X = da.map_blocks(generated_rows, chunks=(chunks, (FEATURES,)), meta=meta, dtype=float)
+        y = X.map_blocks(generated_targets, drop_axis=1, meta=np.empty(0))
+        return gmrf.BayesianRegression().fit(X, y)
+
+    def peak(dask_worker):
+        return max(dask_worker.monitor.quantities["memory"])  # sampled twice a second
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        fit(8 * CHUNK).coef_std_  # noqa: B018  (loads the kernels everywhere)
+        start = time.perf_counter()
+        model = fit(rows)
+        assert abs(model.noise_var_ - 1) < 0.01 and model.coef_std_.max() < 1
+        seconds, memory = time.perf_counter() - start, max(client.run(peak).values()) / 1e6
+    print(f"{rows:.0e} rows on {workers} worker(s): {seconds:.3g} s, {memory:.0f} MB a worker")
+    return seconds, memory
+
+
+def out_of_core():
+    _, small = through_dask(10**7, 2)
+    two, large = through_dask(10**8, 2)
+    one, _ = through_dask(10**8, 1)
+    target("Memory for ten times the rows", large / small, at_most=1.25)
+    target("Two workers against one", one / two, at_least=1.6)
+
+
+def main():
+    text_like()
+    out_of_core()

@@ -1,0 +1,150 @@
+"""The normal equations by conjugate gradients, for patterns that fill in."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gmrf._labels import Labels
+from gmrf._types import Floats
+from gmrf.field import Natural
+from gmrf.field._density import Density
+from gmrf.field._estimate import estimate_variances, rao_blackwell
+from gmrf.linalg import IterativeFactor, NormalEquations, Symmetric
+from gmrf.regression._inverse import Inverse
+from gmrf.regression._solution import Solution
+from gmrf.regression._system import FormedSystem, System
+from gmrf.regression._wide import RowSystem
+
+_PROBE_SEED = 0x5EED
+_DRAWS_AT_ONCE = 16
+
+
+class NeedsFactorError(ValueError, AttributeError):
+    """Only a factor gives this. As an ``AttributeError`` it lets ``hasattr`` say so."""
+
+
+class IterativeSystem(System):
+    """Estimates the one trace that the evidence's slope needs."""
+
+    method = "iterative"
+    product_work: float
+
+    @cached_property
+    def _probes(self) -> Floats:
+        """Columns z with mean zzᵀ = I. They are the same at every λ, so the slope is smooth."""
+        count = int(np.clip(1e7 / self.product_work, 16, 64)) // 16 * 16
+        if self.d <= count:
+            return np.eye(self.n, self.d) * np.sqrt(self.d)
+        signs = np.random.default_rng(_PROBE_SEED).choice([-1.0, 1.0], (self.n, count))
+        signs[self.d :] = 0
+        return signs
+
+    def determined_with_error(self, solution: Solution) -> tuple[float, float]:
+        z, d = self._probes, self.d
+        terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solution.inverse.solve(z)[:d])
+        terms = self.prior.rank - solution.ratio * terms
+        exact = len(terms) == d
+        return float(terms.mean()), 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
+
+    def determined(self, solution: Solution) -> float:
+        return self.determined_with_error(solution)[0]
+
+
+class IterativeRows(IterativeSystem, RowSystem):
+    """Each product reads the rows once."""
+
+    @property
+    def product_work(self) -> float:  # type: ignore[override]
+        return 4.0 * self.Z.size + 20 * self.d
+
+    def inverse(self, ratio: float) -> Inverse:
+        Q = self.prior.natural.matrix
+        scaled = Symmetric(Q.pattern, ratio * Q.values)
+        equations = NormalEquations(self.Z, self.weights, scaled, self.n > self.d)
+        root = np.sqrt(scaled.values) if self.prior.is_diagonal else None
+        return _RowsInverse(equations, np.sqrt(self.weights), root)
+
+
+class IterativeFormed(IterativeSystem, FormedSystem):
+    """Each product reads A."""
+
+    @property
+    def product_work(self) -> float:  # type: ignore[override]
+        return 2.0 * self.sums.gram.size + 20 * self.d
+
+    def inverse(self, ratio: float) -> Inverse:
+        return _FormedInverse(
+            replace(self.natural(ratio), labels=Labels(self.n), engine="iterative")
+        )
+
+
+class _IterativeInverse(Inverse):
+    factor: Any
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise NeedsFactorError(
+            "This model was solved by conjugate gradients, which give neither coef_std_ nor "
+            "log_evidence_. estimate_coef_std() estimates the first, with standard errors; "
+            'method="direct" gives both, if the factor fits.'
+        )
+
+    half = logdet = diagonal = _refuse
+
+    def forms(self, Z: Any) -> Floats:
+        try:
+            self.factor._afford(Z.shape[0])
+        except ValueError:
+            raise NeedsFactorError(
+                f"By conjugate gradients, these {Z.shape[0]:,} variances would take a solve each. "
+                "Ask for 1,000 or fewer at a time, or take the spread of predictions from "
+                "sample_coef()."
+            ) from None
+        return self._forms(Z)
+
+    def _forms(self, Z: Any) -> Floats:
+        return self.factor._forms(Z)
+
+
+class _RowsInverse(_IterativeInverse):
+    def __init__(self, equations: NormalEquations, rows: Floats, prior: Floats | None) -> None:
+        self.factor, self.n = IterativeFactor(equations), equations.n
+        self._equations, self._row_roots, self._prior_roots = equations, rows, prior
+
+    def solve(self, B: Floats) -> Floats:
+        return self.factor._solve(B)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Perturbing the rows and the prior gives a right-hand side whose covariance is A."""
+        rows, prior = self._row_roots, self._prior_roots
+        if prior is None:  # with no root of Q at hand, Lanczos takes that of A
+            return self.factor._draw(count, rng)
+        B = np.empty((self.n, count))
+        for low in range(0, count, _DRAWS_AT_ONCE):
+            noise = rng.standard_normal((len(rows), min(_DRAWS_AT_ONCE, count - low)))
+            B[:, low : low + _DRAWS_AT_ONCE] = self._equations.transposed(rows[:, None] * noise)
+        B[: len(prior)] += prior[:, None] * rng.standard_normal((len(prior), count))
+        return self.solve(B)
+
+    def estimate(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        A = self._equations
+        return rao_blackwell(lambda count: self.draw(count, rng), A.times, A.diagonal, samples)
+
+
+class _FormedInverse(_IterativeInverse):
+    def __init__(self, natural: Natural) -> None:
+        self._covariance, self._matrix = Density(natural).proper(), natural.matrix
+        self.factor, self.n = self._covariance.factor, natural.n
+
+    def solve(self, B: Floats) -> Floats:
+        return self._covariance.times(B)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._covariance.deviations(count, rng).T
+
+    def _forms(self, Z: Any) -> Floats:
+        return self._covariance.variances(Z)
+
+    def estimate(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return estimate_variances(self._covariance, self._matrix, samples, rng)

@@ -1,0 +1,72 @@
+"""Normal equations that work from the rows, where XᵀX would be far larger than they are."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from gmrf._types import Floats
+from gmrf.regression._inverse import Inverse
+from gmrf.regression._rows import Rows
+from gmrf.regression._settings import Prior
+from gmrf.regression._statistics import Statistics
+from gmrf.regression._system import System
+
+
+class RowSystem(System):
+    """``Z`` is X − x_offset. The sums hold only the diagonal of the Gram matrix."""
+
+    def __init__(self, rows: Rows, centred: bool, prior: Prior, engine: str) -> None:
+        sums, self.Z = Statistics.without_gram(rows, centred)
+        self.weights = rows.weights
+        super().__init__(sums, prior, engine)
+
+    def gram_times(self, coef: Floats) -> Floats:
+        return (self.weights * (self.Z @ coef)) @ self.Z
+
+
+class WideSystem(RowSystem):
+    """Fewer dense rows than features, under an iid prior. One thin SVD serves every λ."""
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats]:
+        root = np.sqrt(self.weights)[:, None] * self.Z
+        V, singular, _ = scipy.linalg.svd(root.T, full_matrices=False, check_finite=False)
+        return V, np.square(singular)
+
+    def inverse(self, ratio: float) -> Inverse:
+        return _WideInverse(*self._spectrum, ratio, np.full(self.n - self.d, self.sums.weight))
+
+    def determined(self, solution: Any) -> float:
+        values = self._spectrum[1]
+        return float((values / (values + solution.ratio)).sum())
+
+    @staticmethod
+    def suits(X: Any, prior: Prior) -> bool:
+        if sp.issparse(X) or not prior.is_iid or prior.is_flat or X.shape[1] <= 2 * len(X):
+            return False
+        spread = np.ptp(X, axis=0)  # unlike Cholesky, the SVD minds the columns' scales
+        return bool(spread.any() and spread.max() < 1e4 * np.median(spread[spread > 0]))
+
+
+class _WideInverse(Inverse):
+    """A = V diag(values) Vᵀ + λI, and apart from it the weight of the level, if there is one."""
+
+    def __init__(self, V: Floats, values: Floats, ratio: float, level: Floats) -> None:
+        self._V, self._values, self._ratio, self._level = V, values + ratio, ratio, level
+        self.n, self.work = len(V) + len(level), V.size * (50.0 * len(values) + 1000)
+
+    def half(self, B: Floats, transposed: bool = False) -> Floats:
+        V, d, outside = self._V, len(self._V), self._ratio**-0.5
+        top = outside * B[:d] + V @ ((self._values**-0.5 - outside)[:, None] * (V.T @ B[:d]))
+        return np.concatenate([top, B[d:] / np.sqrt(self._level)[:, None]])
+
+    def logdet(self) -> float:
+        outside = (len(self._V) - len(self._values)) * np.log(self._ratio)
+        return float(np.log(self._values).sum() + outside + np.log(self._level).sum())
+
+    def diagonal(self) -> Floats:
+        inside = np.einsum("ij,ij,j->i", self._V, self._V, 1 / self._values - 1 / self._ratio)
+        return np.append(1 / self._ratio + inside, 1 / self._level)

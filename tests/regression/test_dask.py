@@ -1,0 +1,112 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import scipy.sparse as sp
+
+from gmrf import BayesianRegression
+from tests.regression.oracle import assert_same, data
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+
+def problem():
+    X, y = data(1000, 6, density=0.4)
+    X[:, 2] = 1.7e9 + np.arange(1000)
+    return X, y, np.linspace(0.5, 2, 1000)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, sp.csr_matrix])
+@pytest.mark.parametrize("forgetting", [1.0, 0.995])
+def test_arrays_equal_the_fit_in_memory(form, forgetting):
+    X, y, w = problem()
+    lazy = da.from_array(X, ((1, 0, 99, *[100] * 9), 6)).map_blocks(form)
+    model = BayesianRegression(forgetting=forgetting).fit(lazy, da.from_array(y, 333), w)
+    assert_same(model, BayesianRegression(forgetting=forgetting).fit(X, y, w), 1e-7)
+
+
+def test_split_columns_unknown_lengths_and_streaming():
+    X, y, _ = problem()
+    lazy, target = da.from_array(X, (100, 2)), da.from_array(y, 100)
+    model = BayesianRegression().fit(X[y > 2], y[y > 2])
+    model.partial_fit(lazy.rechunk({1: -1})[target <= 2], target[target <= 2])
+    assert_same(model, BayesianRegression().fit(lazy, y), 1e-7)
+    assert_same(model, BayesianRegression().fit(X, y), 1e-7)
+
+
+def test_parquet_files_keep_their_names(tmp_path):
+    X, y, w = problem()
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(y=y, w=w)
+    dd.from_pandas(frame, npartitions=9).to_parquet(tmp_path)
+    lazy, kept = dd.read_parquet(tmp_path).query("w > 0.8"), frame.query("w > 0.8")
+    expected = BayesianRegression().fit(kept[list("abcdef")], kept.y, kept.w)
+    for target in (lazy.y, kept.y.to_numpy()):
+        model = BayesianRegression().fit(lazy[list("abcdef")], target, lazy.w)
+        assert_same(model, expected, 1e-7)
+    assert list(model.feature_names_in_) == list("abcdef") == model.posterior_.labels[:-1]
+
+
+def test_bad_collections_are_refused_and_change_nothing():
+    X, y, _ = problem()
+    model, lazy = BayesianRegression().fit(X, y), da.from_array(X, (100, 6))
+    broken = X.copy()
+    broken[305, 1] = np.nan
+    for arguments, message in [
+        ((da.from_array(broken, (100, 6)), y), r"In chunk 3: X\[5, 1\] is nan"),
+        ((lazy, y[:-1]), "1,000 rows"),
+        ((lazy[:, 0], y), "must be 2-D"),
+        ((lazy[:, :3], y), "3 features"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(*arguments)
+    assert_same(model, BayesianRegression().fit(X, y), 0)
+    with pytest.raises(ValueError, match="must be in memory"):
+        BayesianRegression(noise_df=4).fit(lazy, y)
+
+
+def test_a_cluster_gives_the_same_fit_even_if_a_worker_dies(tmp_path):
+    X, y, _ = problem()
+    expected = BayesianRegression().fit(X, y)
+
+    def load(block, block_id=None):
+        """Notes each run. The first process to find 12 notes asks to be killed, and waits."""
+        (tmp_path / f"run {block_id[0]} {os.getpid()}").touch()
+        if len(list(tmp_path.glob("run *"))) >= 12:
+            try:
+                (tmp_path / "chosen").mkdir()
+            except FileExistsError:
+                return sp.csr_array(block)
+            (tmp_path / "chosen" / str(os.getpid())).touch()
+            time.sleep(60)
+        return sp.csr_array(block)
+
+    def kill_the_chosen(workers):
+        for _ in range(6000):
+            for note in tmp_path.glob("chosen/*"):
+                assert int(note.name) in workers
+                return psutil.Process(int(note.name)).kill()
+            time.sleep(0.01)
+        raise AssertionError("No worker reached the middle of the job.")
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        lazy, workers = da.from_array(X, (40, 6)), set(client.run(os.getpid).values())
+        assert len(workers - {os.getpid()}) == 2
+        assert_same(BayesianRegression().fit(lazy, y), expected, 1e-7)
+        killing = pool.submit(kill_the_chosen, workers)
+        model = BayesianRegression().fit(lazy.map_blocks(load, meta=sp.csr_array((0, 0))), y)
+        killing.result()
+    assert len(list(tmp_path.glob("run *"))) > 25  # some chunks did run twice
+    assert model._posterior.count == 1000
+    assert_same(model, expected, 1e-7)

@@ -34,7 +34,7 @@ def text_like(with_lsqr=True):
     def jacobi_cg():
         diagonal = np.bincount(X.indices, X.data**2, d) + 1
         A = LinearOperator((d, d), product, dtype=float)
-        return cg(A, b, rtol=max(reached, 1e-8), M=sp.diags_array(1 / diagonal))[0]
+        return cg(A, b, rtol=reached, M=sp.diags_array(1 / diagonal))[0]
 
     model = gmrf.BayesianRegression(1.0, 1.0, fit_intercept=False)
     ours, coef = best_time(lambda: model.fit(X, y).coef_)
@@ -43,8 +43,10 @@ def text_like(with_lsqr=True):
     theirs, coef = best_time(jacobi_cg)
     print(f"SciPy's cg with a Jacobi preconditioner: {theirs:.3g} s, residual {residual(coef):.1e}")
     target("Text-like regression against cg", theirs / ours, at_least=2)
+    with_intercept, _ = best_time(lambda: gmrf.BayesianRegression(1.0, 1.0).fit(X, y).coef_)
+    print(f"Ours with an intercept: {with_intercept:.3g} s")
     if with_lsqr:
-        # Its own test is ‖Aᵀr‖ ≤ tol ‖A‖‖r‖. The residual shows that this asks no more of it.
+        # Its tolerance means something else. The printed residual shows what it came to.
         start = time.perf_counter()
         coef = Ridge(1.0, fit_intercept=False, solver="lsqr", tol=1e-7).fit(X, y).coef_
         theirs = time.perf_counter() - start

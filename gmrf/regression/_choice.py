@@ -6,6 +6,7 @@ from gmrf._memory import free_memory
 from gmrf.linalg import Fill, estimate_fill, estimate_gram_fill
 from gmrf.regression._gram import widest_row
 from gmrf.regression._iterative import IterativeFormed, IterativeRows
+from gmrf.regression._rows import first_rows
 from gmrf.regression._settings import Prior, Settings
 from gmrf.regression._store import Store
 from gmrf.regression._system import FormedSystem, System
@@ -30,7 +31,8 @@ def system_for(settings: Settings, store: Store, prior: Prior) -> System:
             return WideSystem(rows, centred, prior, engine)
         if undecided:
             pattern = None if prior.is_diagonal else prior.natural.matrix.pattern
-            iterate = _iterates(settings, estimate_gram_fill(rows.X, pattern), 4 * rows.X.size)
+            fills = (estimate_gram_fill(part, pattern) for part in first_rows(rows.X))
+            iterate = any(_iterates(settings, fill, 4 * rows.X.size) for fill in fills)
             undecided = False
         if iterate:
             return IterativeRows(rows, centred, prior, engine)

@@ -222,12 +222,12 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
     @property
     def prior_var_error_(self) -> float:
         """The standard error that trace estimates leave in ``prior_var_``; zero without them."""
-        return self._fitted.variances.errors[0]
+        return self._fitted.variances.prior_error
 
     @property
     def noise_var_error_(self) -> float:
         """The same for ``noise_var_``."""
-        return self._fitted.variances.errors[1]
+        return self._fitted.variances.noise_error
 
     @property
     def log_evidence_(self) -> float:

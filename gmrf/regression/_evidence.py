@@ -36,7 +36,8 @@ class Variances(NamedTuple):
     prior: float
     noise: float
     notice: str = ""
-    errors: tuple[float, float] = (0.0, 0.0)  # standard errors, where a trace was estimated
+    prior_error: float = 0.0  # standard errors, where a trace was estimated
+    noise_error: float = 0.0
 
     def warn(self) -> None:
         if self.notice:
@@ -143,8 +144,8 @@ class Search:
             )
         elif low:
             notice = (
-                f"The rows can be fitted exactly, so noise_var stopped at its floor, {noise:.3g}. "
-                "Give noise_var if you know it."
+                "The rows can be fitted exactly, as far as rounding shows, so noise_var stopped "
+                f"at its floor, {noise:.3g}. Give noise_var if you know it."
             )
         elif high:
             notice = (
@@ -182,7 +183,7 @@ def learn(
         x, floor = deeper, floor - _LONGEST_STEP
     variances, solution = search.result(x, x <= floor, x >= ceiling, converged)
     if isinstance(system, IterativeSystem) and not variances.notice:
-        variances = variances._replace(errors=_standard_errors(search, system, x, variances))
+        variances = Variances(*variances[:3], *_standard_errors(search, system, x, variances))
     return variances, solution
 
 

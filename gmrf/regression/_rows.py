@@ -1,6 +1,6 @@
 """A batch of rows, and the checks that let one in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from gmrf._checks import as_floats, as_sparse, as_vector, read_only
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg._jit import bare_kernel
+from gmrf.linalg._threads import parallel, threads_for
 
 _LARGEST = 1e100  # sums of weighted squares stay finite
 
@@ -23,8 +24,29 @@ class Rows(NamedTuple):
 
     def copied(self) -> "Rows":
         """Rows that share nothing with the caller's."""
-        X = self.X.copy() if sp.issparse(self.X) else self.X.astype(float)
+        X = self.X
+        if sp.issparse(X):
+            X = sp.csr_array((_copy(X.data), _copy(X.indices), X.indptr.copy()), X.shape)
+        else:
+            X = X.astype(float)
         return Rows(X, self.y.copy(), self.weights)
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    """Threads share the page faults, which are most of the cost."""
+    result, threads = np.empty_like(array), threads_for(4 * array.size)
+    pieces = (slice(top, top + 2**20) for top in range(0, len(array), 2**20))
+    parallel(lambda some: np.copyto(result[some], array[some]), pieces, threads)
+    return result
+
+
+def first_rows(X: Any) -> Iterator[Any]:
+    """An eighth of a large sparse X, and then all of it. The first often settles a question."""
+    if sp.issparse(X) and X.nnz > 2**22:
+        indptr = X.indptr[: X.shape[0] // 8 + 2]
+        head = (X.data[: indptr[-1]], X.indices[: indptr[-1]], indptr)
+        yield sp.csr_array(head, (len(indptr) - 1, X.shape[1]))
+    yield X
 
 
 def stacked(batches: Sequence[Rows]) -> Rows:

@@ -51,10 +51,11 @@ class Statistics:
         return sums.rebased(*offsets_for(sums))
 
     @classmethod
-    def without_gram(cls, rows: Rows, centred: bool) -> tuple["Statistics", Any]:
+    def without_gram(cls, rows: Rows, centred: bool, slack: float = 0) -> tuple["Statistics", Any]:
         """The sums with only the diagonal of the Gram matrix, and X − x_offset.
 
-        Dense rows lose nothing by it, so all of their columns are shifted.
+        Dense rows lose nothing by it, so all of their columns are shifted. A sparse column is
+        spared unless its mean is also ``slack`` times its spread.
         """
         X, y, w = rows
         d, weight = X.shape[1], float(w.sum())
@@ -71,6 +72,8 @@ class Statistics:
             return summed(_means(rows)[0] if centred else np.zeros(d))
         sums, Z = summed(np.zeros(d))
         x_offset = offsets_for(sums)[0]
+        squares = np.square(x_offset)
+        x_offset[squares < slack**2 * (sums.gram.diagonal() / weight - squares)] = 0
         return summed(x_offset) if x_offset.any() else (sums, Z)
 
     def __add__(self, other: "Statistics") -> "Statistics":

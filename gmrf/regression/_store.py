@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf.regression._gram import gram_size, widest_row
-from gmrf.regression._rows import Rows, stacked
+from gmrf.regression._rows import Rows, first_rows, stacked
 from gmrf.regression._statistics import Statistics
 
 _MOST_BATCHES = 256
@@ -73,9 +73,10 @@ class Store:
             return False
         if not sp.issparse(X):
             return True
-        if d * (2 * widest_row(X) + 1) <= limit:
-            return False
-        return np.square(np.diff(X.indptr), dtype=float).sum() > limit and gram_size(X) > limit
+        return any(
+            d * (2 * widest_row(part) + 1) > limit and gram_size(part) > 2 * part.size
+            for part in first_rows(X)
+        )
 
     def aged(self) -> tuple[Statistics, Rows]:
         """The statistics and the held rows, each weight discounted once for every later row."""

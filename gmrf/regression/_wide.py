@@ -19,7 +19,8 @@ class RowSystem(System):
     """``Z`` is X − x_offset. The sums hold only the diagonal of the Gram matrix."""
 
     def __init__(self, rows: Rows, centred: bool, prior: Prior, engine: str) -> None:
-        sums, self.Z = Statistics.without_gram(rows, centred)
+        # A shift copies all the rows, which is not worth one digit.
+        sums, self.Z = Statistics.without_gram(rows, centred, slack=5)
         self.weights = rows.weights
         super().__init__(sums, prior, engine)
 

@@ -95,7 +95,10 @@ def restore(record: Record, engine: str | None) -> BayesianRegression:
         posterior._count, posterior._bound = robust.number("count", 0), robust.number("bound")
     if known := fit.optional(fit.record, "variances"):
         noise = known.number("noise", sys.float_info.min)
-        posterior.variances = Variances(_positive(known, "prior"), noise, known.text("notice"))
+        prior, errors = _positive(known, "prior"), ("prior_error", "noise_error")
+        posterior.variances = Variances(
+            prior, noise, known.text("notice"), *(known.number(name, 0) for name in errors)
+        )
 
     model._posterior, model.n_features_in_ = posterior, d
     if fit.flag("named"):

@@ -63,6 +63,12 @@ def test_any_field_is_a_prior(engine, name, d):
     assert_close(model.posterior_.cov(), exact.cov)
 
 
+def test_constraining_the_posterior_leaves_the_intercept_free():
+    (X, y), prior = banded(300, 12), priors.random_walk(12)
+    after = BayesianRegression(0.5, 0.1, prior).fit(X, y).posterior_.constrain()
+    assert_close(after.mean(), dense_fit(X, y, 0.5, 0.1, prior=prior.constrain()).mean)
+
+
 def test_evidence_is_the_marginal_density_of_y():
     X, y = data(20, 5)
     model = BayesianRegression(2.0, 0.3, fit_intercept=False).fit(X, y)

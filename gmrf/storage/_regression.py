@@ -97,7 +97,10 @@ def restore(record: Record, engine: str | None) -> BayesianRegression:
         noise = known.number("noise", sys.float_info.min)
         prior, errors = _positive(known, "prior"), ("prior_error", "noise_error")
         posterior.variances = Variances(
-            prior, noise, known.text("notice"), *(known.number(name, 0) for name in errors)
+            prior,
+            noise,
+            known.text("notice"),
+            *(known.optional(known.number, name) or 0 for name in errors),
         )
 
     model._posterior, model.n_features_in_ = posterior, d

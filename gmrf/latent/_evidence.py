@@ -34,6 +34,7 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
     information: Floats  # positive semidefinite, and near minus the Hessian
+    rounding: float  # roughly, the error of the value and the gradient
     mode: Mode
 
 
@@ -85,7 +86,10 @@ class Evidence:
         twice -= _inner(mode.x, Q.to_scipy() @ mode.x)
         value = self.family.log_likelihood(mode.eta, theta[self._own]) + twice / 2 + self._constant
         correction, gradient, changes = self._slopes(theta, precisions, mode)
-        return Point(theta, value + correction, gradient, self._information(changes, mode), mode)
+        information = self._information(changes, mode)
+        sizes = _inner(mode.natural.matrix.diagonal(), mode.covariance.factor.inverse_diagonal())
+        rounding = np.finfo(float).eps * (sizes + _inner(Q.diagonal(), mode.x**2))
+        return Point(theta, value + correction, gradient, information, float(rounding), mode)
 
     def _slopes(
         self, theta: Floats, precisions: list[Precision], mode: Mode

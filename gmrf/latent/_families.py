@@ -69,7 +69,7 @@ class Gaussian(Family):
         self.resolution = (1e-13 * (np.abs(y).max(initial=0) or 1.0)) ** 2
 
     def parameters(self, noise_guess: float) -> list[Parameter]:
-        below = min(np.log(noise_guess / self.resolution), 30)
+        below = min(np.log(noise_guess / self.resolution), 24)  # further, no digits survive
         return [variance(noise_guess, self.noise_var, below).prefixed("noise")]
 
     def guess(self) -> Floats:

@@ -1,5 +1,6 @@
 """The response and the fixed effects, through formulaic."""
 
+import ast
 import warnings
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 from formulaic import Formula
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.utils.code import sanitize_variable_names
 
 from gmrf._errors import listing
 from gmrf._types import Floats, Sparse
@@ -31,10 +33,10 @@ class FixedEffects:
             )
         self.response = str(parsed.lhs)
         self.y = self._read_response(parsed.lhs, frame)
-        matrix = _evaluate(parsed.rhs, frame, _inputs(parsed.rhs, frame))
+        self._inputs = _inputs(parsed.rhs, frame)
+        matrix = _evaluate(parsed.rhs, frame, self._inputs)
         self._spec = matrix.model_spec
         self.names = list(self._spec.column_names)
-        self._inputs = _inputs(self._spec, frame)
         self.X = self._checked(matrix, frame)
 
     def _read_response(self, side: Any, frame: pd.DataFrame) -> Floats:
@@ -71,12 +73,21 @@ class FixedEffects:
 
 
 def _inputs(formula: Any, frame: pd.DataFrame) -> list[str]:
-    """The columns that it reads. Before evaluation, formulaic may list functions among them."""
-    return [name for name in frame.columns.unique() if name in formula.required_variables]
+    """The columns that it reads. formulaic's own list leaves out the x of ``center(x)``."""
+    names = set(formula.required_variables)
+    for factor in (factor for term in formula for factor in term.factors):
+        if factor.eval_method.value == "python":
+            aliases: dict[str, str] = {}
+            code = sanitize_variable_names(factor.expr, {}, aliases)
+            nodes = list(ast.walk(ast.parse(code.strip())))
+            called = [node.func for node in nodes if isinstance(node, ast.Call)]
+            read = (node.id for node in nodes if isinstance(node, ast.Name) and node not in called)
+            names.update(aliases.get(name, name) for name in read)
+    return [name for name in frame.columns.unique() if name in names]
 
 
 def _evaluate(formula: Any, frame: pd.DataFrame, inputs: list[str]) -> Any:
-    frame = frame.reset_index(drop=True).set_axis(frame.index)
+    frame = frame.copy(deep=False)
     for name in inputs:
         values = column(frame, name)
         if isinstance(values.dtype, pd.CategoricalDtype):

@@ -15,7 +15,8 @@ from gmrf.latent._families import Family, Gaussian
 from gmrf.latent._parameters import Parameter, variance
 from gmrf.latent._term import Term
 
-_STEP = 1e-4
+_STEP = 2e-4
+_MOST_CONDITION = 5e10  # of a prior's precision to that which the data give a variable
 
 
 class Model:
@@ -80,15 +81,15 @@ class Model:
         if not inside.any():
             return errors
         hessian, jacobian = [], []
-        for step in 10 * _STEP * np.eye(len(inside))[inside]:
+        for step in _STEP * np.eye(len(inside))[inside]:
             hessian.append((best.gradient - self.at(best.theta + step, best).gradient)[inside])
             up, down = (self.hyper(best.theta + s).to_numpy() for s in (step, -step))
             jacobian.append((up - down)[inside] / 2)
-        H, D = np.array(hessian) / (10 * _STEP), np.array(jacobian) / (10 * _STEP)
+        H, D = np.array(hessian) / _STEP, np.array(jacobian) / _STEP
         sizes = np.sqrt(np.maximum(H.diagonal(), 1e-3))
         curvatures, axes = np.linalg.eigh((H + H.T) / 2 / np.outer(sizes, sizes))
         # Along a ridge, the data say nothing. The differences leave an error near their step.
-        ridge = curvatures < 10 * _STEP
+        ridge = curvatures < 5 * _STEP
         parts = axes.T @ (D / sizes[:, None])
         total = np.sqrt((parts[~ridge] ** 2 / curvatures[~ridge, None]).sum(axis=0))
         lost = (parts[ridge] ** 2).sum(axis=0) > 1e-2 * (parts**2).sum(axis=0)
@@ -118,6 +119,11 @@ def _parameters(
         if effect.structure.has_variance:
             size = 1.0 if term.slope is None else squares[effect.variables].sum() or 1.0
             own.insert(0, variance(spread / (2 * len(terms) * size), term.var))
+            if effect.structure.stiffness and term.var is None:
+                weight = family.derivatives(family.guess(), np.log([spread]))[1].sum() * size
+                least = effect.structure.stiffness * effect.structure.pattern.n / weight
+                lower = float(np.log(least / _MOST_CONDITION))
+                own[0] = own[0]._replace(start=lower + 12, lower=lower, upper=lower + 50, limits=())
         elif term.var is not None:
             raise ValueError(f"{term.name!r} takes its variance from its custom term, not var=.")
         parameters += [p.prefixed(effect.name) for p in own]

@@ -72,7 +72,11 @@ class Fit:
             vanished = effect.structure.has_variance and self._optimum.on_boundary[k]
             if vanished and self._theta[k] < self._model.parameters[k].start:
                 edges = [name for name in edges if name not in self.hyper.index[effect.theta]]
-                yield f"{effect.name}.var is on the boundary, at zero: the data show no effect."
+                yield f"{effect.name}.var is on the boundary, at " + (
+                    "the smoothest that a walk this long can be. Round its times more coarsely."
+                    if effect.structure.stiffness
+                    else "zero: the data show no effect."
+                )
             else:
                 doubts = effect.structure.doubts(effect.split(self._theta)[1])
                 yield from (f"In {effect.name!r}, {doubt}" for doubt in doubts)

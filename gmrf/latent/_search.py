@@ -18,6 +18,7 @@ _MOST_SCORING = 60
 _LONGEST_STEP = 2.5
 _PLATEAU = 1e-4  # a slope under this, with no top in sight, leads to a boundary
 _LEAP = 12.0
+_SHORT_STEP = 0.7  # over which the curvature changes little
 
 
 class Optimum(NamedTuple):
@@ -34,6 +35,8 @@ class Search:
         self.model, self.report, self.evaluations = model, report, 1
         table = np.array([(p.start, p.lower, p.upper) for p in model.parameters]).reshape(-1, 3)
         self.lower, self.upper = (np.where(model.free, table[:, k], table[:, 0]) for k in (1, 2))
+        self.has_limit = np.array([bool(p.limits) for p in model.parameters], bool)
+        self.ways = np.array([sum(p.limits) for p in model.parameters])  # 0 for either way
         self.here = model.at(table[:, 0].clip(self.lower, self.upper))
         self.tolerance = max(1e-10, 3e-12 * len(model.family.y))  # twice the gain that is left
 
@@ -57,11 +60,12 @@ class Search:
         while self.evaluations < _MOST_SCORING:
             here, g = self.here, self.here.gradient
             low, high = self.lower - here.theta, self.upper - here.theta
-            fading = (np.abs(g) < _PLATEAU) & (np.abs(g) > 2 * B.diagonal()) & (low < high)
-            fading &= [
-                np.sign(s) in (p.limits or (-1, 1))
-                for p, s in zip(self.model.parameters, g, strict=True)
-            ]
+            fading = (
+                (np.abs(g) < _PLATEAU)
+                & (np.abs(g) > 2 * here.information.diagonal())
+                & (low < high)
+            )
+            fading &= np.sign(g) != -self.ways
             reach = np.where(fading, 0, radius)
             step = _boxed_step(B, g, np.maximum(low, -reach), np.minimum(high, reach))
             size, gain = np.abs(step).max(initial=0), float(g @ step)
@@ -69,22 +73,24 @@ class Search:
                 self._settle(fading)
                 B = self.here.information
                 continue
-            if gain < self.tolerance and size < radius:
+            if gain < self.tolerance + min(here.rounding**2, 0.01) and size < radius:
                 return True
             there = self._try((here.theta + step).clip(self.lower, self.upper))
             if there is not None and _improves(here, there):
                 self.here, radius = there, min(2 * radius, _LONGEST_STEP)
-                B = _with_secant(there.information, step, g - there.gradient)
-            elif gain < 1e-5 and (size < 1e-3 or radius < _LONGEST_STEP / 10):
+                B = there.information
+            elif gain < 1e-5 + here.rounding and (size < 1e-3 or radius < _LONGEST_STEP / 10):
                 return True  # what is left to gain is lost in rounding
             elif (radius := size / 3) < 1e-4:
                 break
+            if there is not None and size < _SHORT_STEP:
+                B = _with_secant(B, step, g - there.gradient)
         return False
 
     def _settle(self, fading: Bools) -> None:
         """Hold these parameters from now on, much nearer to their limits if they have any."""
         here = self.here
-        limited = fading & [bool(p.limits) for p in self.model.parameters]
+        limited = fading & self.has_limit
         if limited.any():
             theta = here.theta + _LEAP * np.sign(here.gradient) * limited
             there = self._try(theta.clip(self.lower, self.upper))
@@ -108,15 +114,16 @@ class Search:
 
 def _improves(here: Point, there: Point) -> bool:
     gain = there.value - here.value
-    if abs(gain) < 1e-6 + 1e-11 * abs(here.value):  # slopes keep the digits that values have lost
+    if abs(gain) < 1e-6 + 1e-11 * abs(here.value) + here.rounding:
+        # Slopes keep the digits that values have lost.
         gain = float((here.gradient + there.gradient) @ (there.theta - here.theta))
     return gain > 0
 
 
 def _with_secant(B: Floats, step: Floats, fall: Floats) -> Floats:
-    """Correct B to the curvature found along a step, if that was short enough to trust."""
+    """Correct B to the fall in the gradient along a step."""
     expected, found = float(step @ B @ step), float(step @ fall)
-    if np.abs(step).max() > 0.7 or not 0 < 0.02 * expected < found:
+    if not 0 < 0.02 * expected < found:
         return B
     return B + np.outer(fall, fall) / found - np.outer(B @ step, B @ step) / expected
 

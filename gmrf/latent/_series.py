@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gmrf import priors
 from gmrf._checks import as_count, as_floats
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints
+from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
 from gmrf.field._blocks import selection
 from gmrf.latent._axis import Axis
@@ -20,6 +20,10 @@ from gmrf.latent._term import Constant, Precision, Rows, Structure, Term, deriva
 from gmrf.priors._assembly import banded
 from gmrf.priors._prior import as_flag, prior
 from gmrf.priors._stationary import ar_bands
+
+# Past this Σ (span / gap)^(2·order − 1), a walk's prior alone is too ill-conditioned to factorize.
+_MOST_STIFFNESS = 2e13
+_KNOTS = 1000
 
 
 def ar(
@@ -59,6 +63,9 @@ def random_walk(
 
     It sums to zero. The slope of a second-order walk has a flat prior, unless the formula or an
     earlier term holds it. A ``cyclic`` walk takes even steps, and the first follows the last.
+
+    If values nearly tie, as those of a continuous covariate do, the walk runs over 1,000 even knots
+    instead, and the fit says so.
     """
     priors.random_walk(3, order)  # refuses any other order
     structure = _Cycle if as_flag(cyclic, "cyclic") else _Walk
@@ -176,21 +183,45 @@ class _Walk(_Series, Constant):
     def __init__(self, column: Hashable, order: int, frame: pd.DataFrame) -> None:
         self._read_axis(column, frame, order + 1, even=False)
         times, self._order = self._axis.times, order
-        self._take(self._axis.levels, priors.random_walk(times, order, scale=True))
+        gaps = np.diff(times) / np.ptp(times)
+        terms = 1 / gaps
+        if order == 2:
+            terms = (terms[1:] + terms[:-1]) ** 2 / (gaps[1:] + gaps[:-1]) / 2
+        stiff = terms.sum() > _MOST_STIFFNESS or terms.max() > _MOST_STIFFNESS / 50
+        self._on_knots = stiff and gaps.min() < np.median(gaps) / 4
+        self._knots = np.linspace(times[0], times[-1], _KNOTS) if self._on_knots else times
+        self._take(self._axis.levels, priors.random_walk(self._knots, order, scale=True))
         self.signal = self.held[1:]
+        if stiff and not self._on_knots:
+            self.stiffness = float(self._precision.values.max())
+
+    def basis(self) -> Sparse:
+        return self._at_times(self._axis.times, np.empty(0)).A
+
+    def labels(self) -> list[Hashable]:
+        return [("knot", k) for k in range(_KNOTS)] if self._on_knots else super().labels()
+
+    def doubts(self, theta: Floats) -> list[str]:
+        return [
+            f"some values are too close for a step between them, so the walk has {_KNOTS:,} even "
+            "knots and is linear in between. To choose the steps, round the column."
+        ] * bool(self._on_knots)
 
     def _recursion(self, theta: Floats, end: int) -> tuple[Floats, float]:
         # The end variable is in one difference only, so its precision is that of a step.
         a = [1.0] if self._order == 1 else [2.0, -1.0]
-        times, noise = self._axis.times, 1 / self._precision.values[end]
+        times, noise = self._knots, 1 / self._precision.values[end]
         if self._order == 2:  # whose variance has the mean of two gaps, and from now on the outer
             outer, inner = np.diff(times[:3] if end == 0 else times[:-4:-1])
             noise *= 2 * outer / (outer + inner)
         return np.array(a), noise
 
     def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:
-        """Between times the mean is a line. Past an end, steps are as long as the last."""
-        times, wanted, n = self._axis.times, self._axis.read(frame), self.pattern.n
+        return self._at_times(self._axis.read(frame), theta)
+
+    def _at_times(self, wanted: Floats, theta: Floats) -> Rows:
+        """Between knots the mean is a line. Past an end, steps are as long as the last."""
+        times, n = self._knots, self.pattern.n
         cell = (np.searchsorted(times, wanted, "right") - 1).clip(0, n - 2)
         place = cell + (wanted - times[cell]) / (times[cell + 1] - times[cell])
         place = np.where(np.abs(place - np.rint(place)) < 1e-9, np.rint(place), place)
@@ -202,7 +233,7 @@ class _Walk(_Series, Constant):
         if self._order == 1:  # a Brownian bridge
             step = (times[cell + 1] - times[cell]) / (times[1] - times[0])
             bridge = share * (1 - share) * step / self._precision.values[0]
-            inside = (place > 0) & (place < n - 1)
+            inside = (place > 0) & (place < n - 1) & (not self._on_knots)
             return Rows(A, (1 - share) * before + share * after + bridge * inside)
         # Each knot passed adds a hinge: Σₖ (h − k)² over k < h, for h steps past the end.
         h = np.maximum(np.maximum(-place, place - n + 1), 0)

@@ -60,6 +60,7 @@ class Structure(ABC):
     signal: Sparse
     parameters: Sequence[Parameter] = ()
     has_variance = True
+    stiffness = 0.0  # Q's largest entry, if Q is so ill-conditioned that it needs the data
 
     def _set_up(self, levels: pd.Index, pattern: Pattern, held: Sparse | None = None) -> None:
         self.levels, self.pattern = levels, pattern

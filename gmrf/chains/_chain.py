@@ -209,17 +209,17 @@ class MarkovChain:
         paths = _paths.sample(self._model, self._start, rows, count, np.random.default_rng(rng))
         return paths[0] if size is None else paths
 
-    def simulate(self, steps: int, rng: Seed = None) -> Simulation:
+    def simulate(self, T: int, rng: Seed = None) -> Simulation:
         """New ``(states, observations)``. A flat state starts at its ``initial_mean``."""
-        self._model.require_steps(steps := as_count(steps, "steps", least=1))
+        self._model.require_steps(steps := as_count(T, "T", least=1))
         return _paths.simulate(self._model, self._start, steps, np.random.default_rng(rng))
 
-    def prior(self, steps: int, *, named: bool = False) -> "GMRF":
+    def prior(self, T: int, *, named: bool = False) -> "GMRF":
         """The states as a block-tridiagonal field, which needs a positive definite Q.
 
         State i at step t is variable ``t * k + i``, or ``(t, name)`` if ``named``.
         """
-        self._model.require_steps(steps := as_count(steps, "steps", least=1))
+        self._model.require_steps(steps := as_count(T, "T", least=1))
         return _field.prior(self._model, steps, range(steps) if named else None)
 
     def posterior(self, y: ArrayLike, *, named: bool = False) -> "GMRF":

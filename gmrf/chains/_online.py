@@ -14,6 +14,8 @@ from gmrf.chains._results import State
 class OnlineFilter:
     """A filter in constant memory, made by `MarkovChain.online`. It equals the batch filter.
 
+    Examples
+    --------
     >>> from gmrf import chains
     >>> online = chains.level(var=1, noise_var=1).online()
     >>> [online.step(y).mean.item() for y in (3.0, np.nan, 7.0)]

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from gmrf._checks import as_floats, as_sparse, as_vector
 from gmrf._errors import NotPositiveDefiniteError, listing
 from gmrf._labels import Labels
-from gmrf._types import At, Floats, MatrixLike, Sparse
+from gmrf._types import At, Floats, Ints, MatrixLike, Sparse
 from gmrf.field._blocks import (
     gram,
     inverse_and_logdet,
@@ -103,23 +103,29 @@ class Observation(NamedTuple):
         return -0.5 * float(len(self.y) * np.log(2 * np.pi) + logdet + distance)
 
 
-def as_observation(
-    y: Any, A: MatrixLike | None, at: At, noise_var: Any, labels: Labels, engine: str
-) -> Observation:
+def observed_rows(
+    y: Any, A: MatrixLike | None, at: At, labels: Labels, *others: Any
+) -> tuple[Sparse, Floats, Ints, list[Any]]:
+    """The rows of A with data, all of y, where it is not missing, and ``others`` in y's order."""
     rows = linear_map(A, at, labels)
-    m = rows.shape[0]
+    m, columns = rows.shape[0], [y, *others]
     if A is None:
         picked = None if at is None else rows.indices
-        y = labels.ordered(y, picked)
-        noise_var = labels.ordered(noise_var, picked) if np.ndim(noise_var) == 1 else noise_var
-    values = np.atleast_1d(as_floats(y, "y", missing=True))
+        columns = [labels.ordered(c, picked) if getattr(c, "ndim", 0) == 1 else c for c in columns]
+    values = np.atleast_1d(as_floats(columns[0], "y", missing=True))
     if values.shape != (m,):
         raise ValueError(
             f"y must have shape ({m},), one value a row of A or label, not {values.shape}."
         )
     seen = np.flatnonzero(~np.isnan(values))
-    if len(seen) < m:
-        rows = rows[seen]
+    return rows[seen] if len(seen) < m else rows, values, seen, columns[1:]
+
+
+def as_observation(
+    y: Any, A: MatrixLike | None, at: At, noise_var: Any, labels: Labels, engine: str
+) -> Observation:
+    rows, values, seen, (noise_var,) = observed_rows(y, A, at, labels, noise_var)
+    m = len(values)
     if not sp.issparse(noise_var):
         noise_var = as_floats(noise_var, "noise_var", missing=True)
     if noise_var.ndim == 2:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_floats, as_vector
+from gmrf._checks import as_vector
 from gmrf._errors import listing
 from gmrf._types import At, Floats, MatrixLike
 from gmrf.field import GMRF, Natural
 from gmrf.field._covariance import Covariance
 from gmrf.field._density import Density
-from gmrf.field._observation import linear_map
+from gmrf.field._observation import observed_rows
 from gmrf.field._subspace import unseen
 from gmrf.latent._families import as_family
 from gmrf.latent._gram import Gram
@@ -61,20 +61,9 @@ def laplace(
     """
     if not isinstance(g, GMRF):
         raise TypeError(f"g must be a GMRF, not {type(g).__name__}.")
-    rows = linear_map(A, at, g.labels)
-    m = rows.shape[0]
-    names: Any = range(m)
-    if A is None and at is None:
-        y, offset, trials = map(g.labels.ordered, (y, offset, trials))
-        names = g.labels
-    values = np.atleast_1d(as_floats(y, "y", missing=True))
-    if values.shape != (m,):
-        raise ValueError(
-            f"y must have shape ({m},), one value a row of A or label, not {values.shape}."
-        )
-    seen = np.flatnonzero(~np.isnan(values))
-    if len(seen) < m:
-        rows, names = rows[seen], seen if isinstance(names, range) else names.take(seen)
+    rows, values, seen, (offset, trials) = observed_rows(y, A, at, g.labels, offset, trials)
+    m = len(values)
+    names: Any = g.labels.take(seen) if A is None and at is None else seen
 
     def for_each_row(given: Any, name: str) -> Floats:
         vector = as_vector(given, m, name, missing=True)[seen]

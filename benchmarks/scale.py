@@ -2,8 +2,11 @@
 
 import time
 
+import dask
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from distributed import Client, LocalCluster
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.linear_model import Ridge
 
@@ -12,6 +15,8 @@ from benchmarks._harness import best_time, target
 from benchmarks.regression import from_columns, with_target
 
 CHUNK, FEATURES = 500_000, 10_000
+# Dask has glibc return freed memory at once, so that every chunk faults its pages in again.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 def text(n=10**6, d=10**5):
@@ -70,8 +75,6 @@ def generated_targets(X, block_id=None):
 
 def through_dask(rows, workers):
     """Seconds to fit, and the most memory that any worker held, in MB."""
-    import dask.array as da
-    from distributed import Client, LocalCluster
 
     def fit(count):
         chunks = (CHUNK,) * (count // CHUNK)
@@ -94,14 +97,18 @@ def through_dask(rows, workers):
     return seconds, memory
 
 
-def out_of_core():
+def out_of_core(setting):
     _, small = through_dask(10**7, 2)
     two, large = through_dask(10**8, 2)
     one, _ = through_dask(10**8, 1)
-    target("Memory for ten times the rows", large / small, at_most=1.25)
-    target("Two workers against one", one / two, at_least=1.6)
+    target(f"Memory for ten times the rows, {setting}", large / small, at_most=1.25)
+    target(f"Two workers against one, {setting}", one / two, at_least=1.6)
 
 
 def main():
     text_like()
-    out_of_core()
+    out_of_core("Dask's defaults")
+    with dask.config.set(
+        {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in KEEP_MEMORY.items()}
+    ):
+        out_of_core("keeping freed memory")

@@ -59,6 +59,10 @@ class FixedEffects:
         """X for other rows."""
         if not len(frame):
             return sp.csr_array((0, len(self.names)))
+        # A column fitted as levels stays levels, though new rows may hold it as plain numbers.
+        for name, (kind, _) in self._spec.encoder_state.items():
+            if kind.value == "categorical" and name in frame.columns:
+                frame = frame.astype({name: "category"})
         return self._checked(_evaluate(self._spec, frame, self._inputs), frame)
 
     def _checked(self, matrix: Any, frame: pd.DataFrame) -> Sparse:
@@ -76,7 +80,9 @@ def _inputs(formula: Any, frame: pd.DataFrame) -> list[str]:
     """The columns that it reads. formulaic's own list leaves out the x of ``center(x)``."""
     names = set(formula.required_variables)
     for factor in (factor for term in formula for factor in term.factors):
-        if factor.eval_method.value == "python":
+        if factor.eval_method.value == "lookup":
+            names.add(factor.expr)  # formulaic would cut "a.b" at the dot
+        elif factor.eval_method.value == "python":
             aliases: dict[str, str] = {}
             code = sanitize_variable_names(factor.expr, {}, aliases)
             nodes = list(ast.walk(ast.parse(code.strip())))

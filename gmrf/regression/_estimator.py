@@ -138,7 +138,15 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         """Take back rows that were added, with the weights that they had."""
         self._refuse("remove", ordered=True)
         ours, rows = self._current(), as_rows(self._design(X), y, sample_weight)
-        self._posterior = ours.on(ours.store.minus(rows))
+        store = ours.store.minus(rows)
+        if self.noise_var is None and store.statistics.weight > 1:
+            before, after = ours.store.statistics, store.statistics
+            if after.yy - after.centred * after.y_sum**2 / after.weight < 1e-11 * before.yy:
+                raise ValueError(
+                    "Without these rows, what is left of y's spread is lost in their rounding, so "
+                    "the noise cannot be learned. Call fit on the remaining rows."
+                )
+        self._posterior = ours.on(store)
         return self
 
     # Questions
@@ -316,7 +324,8 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
 
     def _check_columns(self, theirs: Any) -> None:
         ours = self._fitted.columns
-        if len(ours) != len(theirs) or not (ours.is_default or theirs.is_default or ours == theirs):
+        unnamed = (ours.is_default or theirs.is_default) and len(ours.joined(theirs)[0]) > len(ours)
+        if len(ours) != len(theirs) or not (ours == theirs or unnamed):
             raise ValueError(
                 f"The model has the {len(ours):,} features {listing(ours)}, but these rows have "
                 f"the {len(theirs):,} features {listing(theirs)}. They must match, in order."

@@ -216,3 +216,16 @@ def test_data_without_noise_say_so():
     with pytest.warns(UserWarning, match="noise.var is on the boundary"):
         fit = gmrf.fit("y ~ 1", {"g": list("aabbcc"), "y": [5, 5, 1, 1, 2, 2]}, terms.iid("g"))
     assert fit.hyper["g.var"] == pytest.approx(np.var([5, 1, 2], ddof=1), rel=1e-3)
+
+
+def test_numeric_categories_stay_categories_in_new_rows():
+    data = pd.DataFrame({"y": [1, 2, 5, 6, 9, 11], "k": pd.Categorical([1, 1, 2, 2, 3, 3])})
+    predicted = gmrf.fit("y ~ k", data).predict(pd.DataFrame({"k": [1, 2, 3]}))
+    assert_allclose(predicted["estimate"], [1.5, 5.5, 10])
+
+
+def test_column_names_may_hold_dots():
+    data = pd.DataFrame({"log.y": [1, 2, 5, 6, 9], "a.b": ["u", "u", "v", "v", None]})
+    assert_allclose(gmrf.fit("log.y ~ a.b", data[:4]).fixed["estimate"], [1.5, 4])
+    with pytest.raises(ValueError, match=r"a\.b"):
+        gmrf.fit("log.y ~ a.b", data)

@@ -176,3 +176,17 @@ def test_what_has_no_exact_meaning_is_refused():
     a, b = (BayesianRegression().fit(pd.DataFrame(X[:, :2], columns=[*c]), y) for c in ("uv", "vu"))
     with pytest.raises(ValueError, match="must match, in order"):
         a.merge(b)
+
+
+@pytest.mark.parametrize("outlier", [3e8, 999_999_999, 1e10])
+def test_removing_a_huge_outlier_never_leaves_a_wrong_noise(outlier):
+    X, y = np.split(np.random.default_rng(0).normal(size=(30, 3)), [2], axis=1)
+    y = np.r_[outlier, y[1:, 0]]
+    with pytest.raises(ValueError, match="Call fit on the remaining rows"):
+        BayesianRegression().fit(X, y).remove(X[:1], y[:1])
+
+
+def test_reordered_integer_columns_are_refused():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(10, 2)))
+    with pytest.raises(ValueError, match="in order"):
+        BayesianRegression(1, 1).fit(X, X[0]).predict(X[[1, 0]])

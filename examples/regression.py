@@ -8,6 +8,7 @@ import time
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from tqdm import tqdm
 
@@ -40,9 +41,7 @@ print(f"Inside their 95% intervals: {np.mean(abs(mean - truth) < 1.96 * std):.1%
 
 figure, ax = plt.subplots(figsize=(9, 3.5), layout="constrained")
 shown = slice(1000)
-band = (mean - 1.96 * std)[shown], (mean + 1.96 * std)[shown]
-ax.fill_between(place[shown], *band, alpha=0.3, linewidth=0, label="95% interval")
-ax.plot(mean[shown], label="posterior mean")
+gmrf.plot.band(pd.DataFrame({"mean": mean, "sd": std})[shown], ax=ax, legend=False)
 ax.plot(truth[shown], "k--", linewidth=1, label="truth")
 ax.set(xlabel=f"the first 1,000 of {POINTS:,} coefficients", ylabel="value", xlim=(0, 1000))
 figure.legend(loc="outside upper center", ncols=3, frameon=False)

@@ -1,4 +1,4 @@
-"""The evidence maximiser that chains, regression and latent models share.
+"""The evidence maximiser of chains and regression, and of latent models where scoring stalls.
 
 It is BFGS within a box, made for a few parameters on a logarithmic or logit scale, where a step of
 one is large. Unlike SciPy's, it steps back from points where the model does not exist, converges

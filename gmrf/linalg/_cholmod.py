@@ -68,11 +68,11 @@ class CholmodAnalysis(Analysis):
     def _analyse(self, library: Any) -> None:
         pattern = self._matrix(np.ones(len(self._indices)))
         self._symbolic = library.CholeskyFactor(pattern, lower=True)
-        # Reading these leaks an object until it is next factorized, so read a copy that will be.
+        # Reading the order leaks an object until it is factorized, so read a copy that will be.
         self._spare = [self._symbolic.copy()]
         self.order = np.array(self._spare[0].perm, dtype=np.int32)
-        counts = np.array(self._spare[0].colcount, dtype=float)
-        self.entries, self.flops = int(counts.sum()), float(np.square(counts).sum())
+        tree = elimination_tree(self._pattern(), self.order)  # reading its counts leaks for good
+        self.entries, self.flops = int(tree.counts.sum()), tree.flops
 
     def _matrix(self, values: Floats) -> Sparse:
         """Writable, and with one width of index throughout."""

@@ -141,7 +141,7 @@ def test_refactoring_onto_a_larger_pattern_equals_a_fresh_build():
     def ar(coef):
         return sp.diags_array(np.r_[1, np.full(8, 1 + coef**2), 1]) - coef * path(10)
 
-    close(gmrf.cholesky(ar(0)).refactor(ar(0.5)).inverse_diagonal(), np.full(10, 4 / 3))
+    close(gmrf.cholesky(ar(0.0)).refactor(ar(0.5)).inverse_diagonal(), np.full(10, 4 / 3))
 
 
 def test_rows_inside_the_pattern_cost_no_solves(monkeypatch):
@@ -164,7 +164,7 @@ def test_a_star_with_a_million_leaves_has_no_fill(engine):
 @pytest.mark.parametrize("name", ["uscounties", "bcsstk13"])
 def test_real_matrices_agree_with_lapack(reference, name):
     Q = scipy.io.mmread(reference / name / "Q.mtx")
-    table = pd.read_csv(reference / name / "expected.csv", float_precision="round_trip")
+    table = pd.read_csv(reference / name / "expected.csv")
     scalars = json.loads((reference / name / "expected.json").read_text())
     factor, rtol = gmrf.cholesky(Q), 1e-10 if name == "uscounties" else 1e-8
     assert_allclose(factor.logdet(), scalars["logdet"], rtol=1e-11)

@@ -1,5 +1,6 @@
 """The engine inside someone else's program."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -188,3 +189,14 @@ def test_auto_takes_an_order_from_metis_where_it_is_better(cholmod):
     auto, native = (gmrf.cholesky(P, engine) for engine in ("auto", "native"))
     assert auto._analysis.flops < 0.6 * native._analysis.flops
     close(auto.logdet(), native.logdet())
+
+
+def test_no_cholmod_factor_outlives_its_field(cholmod):
+    def alive():  # freed memory can hide a leak from the process's size
+        gmrf.clear_cache()
+        gc.collect()
+        return sum(type(item).__name__ == "CholeskyFactor" for item in gc.get_objects())
+
+    before = alive()
+    gmrf.GMRF(precision(lattice(9, 9)), engine="cholmod").var()
+    assert alive() <= before

@@ -81,12 +81,6 @@ def corner(typing: Any, matrix: Any, i: Any, j: Any) -> Any:
     return BLOCK(BLOCK, types.intp, types.intp), emit
 
 
-@intrinsic
-def stride_of(typing: Any, matrix: Any) -> Any:
-    """The distance from one column to the next."""
-    return types.intp(BLOCK), lambda context, builder, _, args: builder.extract_value(args[0], 1)
-
-
 @type_callable(operator.getitem)
 def _type_read(context: Any) -> Any:
     return lambda matrix, index: types.float64 if matrix == BLOCK else None

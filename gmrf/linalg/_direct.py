@@ -119,13 +119,15 @@ class DirectFactor(Factor):
                 return self._forms_by_solves(A)
             A = sp.csr_array(A)
         index = self._analysis.index
-        known = "_panels" in vars(self)
-        if known or not np.isnan(quadratic_forms(index, np.empty(0), A[:64], longest)[0]).all():
+
+        def any_inside(rows: Any) -> bool:
+            return not np.isnan(quadratic_forms(index, np.empty(0), rows, longest)[0]).all()
+
+        # Invert only if some row gains from it. The first few usually settle that.
+        if "_panels" in vars(self) or any_inside(A[:64]) or any_inside(A):
             forms, sizes = quadratic_forms(index, self._panels, A, longest)
         else:
-            forms, sizes = quadratic_forms(index, np.empty(0), A, longest)
-            if not np.isnan(forms).all():
-                forms, sizes = quadratic_forms(index, self._panels, A, longest)
+            forms, sizes = np.full(A.shape[0], np.nan), np.zeros(A.shape[0])
 
         short = np.flatnonzero(np.isnan(forms) & (np.diff(A.indptr) <= _SHORT_ROW))
         if len(short) > _FEW_SOLVES:

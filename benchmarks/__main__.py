@@ -16,6 +16,7 @@ NAMES = [
     "regression",
     "latent",
     "scale",
+    "sweep",
 ]
 
 for name in sys.argv[1:] or NAMES:

@@ -8,12 +8,12 @@ import numpy as np
 missed = []
 
 
-def best_time(job, setup=None, *, budget=1.0, least=2):
+def best_time(job, setup=None, *, budget=1.0, least=2, rest=0.1):
     """The shortest of several runs, in seconds, and the last result.
 
     The first run warms up, and counts only if it takes seconds. ``setup`` runs untimed before each.
     """
-    time.sleep(0.1)  # threads that the last contestant left spinning go to sleep
+    time.sleep(rest)  # threads that the last contestant left spinning go to sleep
     gc.collect()
     times, result = [], None
     while len(times) <= least or sum(times[1:]) < budget:

@@ -10,7 +10,7 @@ mode. Moments of such a field are refused.
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,12 +47,37 @@ def flat_directions(natural: Natural) -> Sparse | None:
     return unseen(natural.null, natural.constraints.A)
 
 
+class Split(NamedTuple):
+    """Σ = S − UZᵀ. The part of low rank is cheaper to apply than to spread on a pattern.
+
+    U and Z are both n × k, each dense or CSR. Without a correction, k is 0.
+    """
+
+    S: Floats  # its values on the pattern of P
+    U: Any
+    Z: Any
+
+
 class Covariance:
-    """Σ, through a factor and its correction. ``Z`` is None where P needs none."""
+    """Σ, through the factor of P̃ and a correction. Arguments are trusted.
+
+    Other layers use the methods without an underscore, ``factor`` and ``constraints``.
+
+    Parameters
+    ----------
+    natural : Natural
+    flat : CSR array, optional
+        Flat directions to hold at zero. ``constraints`` includes them.
+    nearly_null : bool
+        Anchor every constraint, not only the exact null directions: for a P in which constrained
+        directions may be null to rounding.
+    """
 
     Z: Any = None
 
-    def __init__(self, natural: Natural, flat: Sparse | None) -> None:
+    def __init__(
+        self, natural: Natural, flat: Sparse | None = None, *, nearly_null: bool = False
+    ) -> None:
         self._natural, self._extra_logdet = natural, 0.0
         gauge = None if flat is None else Constraints(flat, np.zeros(flat.shape[0]))
         self.constraints = joined(natural.constraints, gauge)
@@ -62,6 +87,12 @@ class Covariance:
                 return
             self.row_scale = 1 / row_norms(self.constraints.A)
             self._A = scale_rows(self.constraints.A, self.row_scale)
+            if nearly_null:
+                if not self._correct_unknown():
+                    raise NotPositiveDefiniteError(
+                        "P is singular on the support, or so nearly that no digits would survive."
+                    )
+                return
             try:
                 self._correct_known(natural.null)
             except NotPositiveDefiniteError:
@@ -147,6 +178,24 @@ class Covariance:
         X = X - self.Z @ (self.inner @ self._padded(self._A @ X - e))
         return X - self._A.T @ (self._gram[0] @ (self._A @ X - e))
 
+    def project(self, X: Floats, transposed: bool = False) -> Floats:
+        """ΠX or ΠᵀX, for the projection Π on Ax = 0 with Σ = ΠP̃⁻¹Πᵀ."""
+        if self.Z is None:
+            return X
+        if transposed:
+            return X - self._A.T @ (self.inner @ (self.Z.T @ X))[: self._A.shape[0]]
+        return self._onto_support(X, 0)
+
+    def split(self) -> Split:
+        """Σ on the pattern of P, for one selected inversion."""
+        S, none = self.factor._inverse_on_pattern(), np.empty((self._natural.n, 0))
+        return Split(S, none, none) if self.Z is None else Split(S, self.Z @ self.inner, self.Z)
+
+    def amplification(self) -> float:
+        """Σᵢ Pᵢᵢ (P̃⁻¹)ᵢᵢ, which bounds how much the factor magnifies rounding."""
+        diagonal = self._natural.matrix.diagonal()
+        return float(np.einsum("i,i->", diagonal, self.factor.inverse_diagonal()))
+
     def times(self, B: Floats) -> Floats:
         """ΣB."""
         X = self.factor._solve(B) if B.size else np.zeros(B.shape)
@@ -155,6 +204,7 @@ class Covariance:
         return self._onto_support(X - self.Z @ (self.inner @ (self.Z.T @ B)), 0)
 
     def mode(self) -> Floats:
+        """The most likely point of the support."""
         natural = self._natural
         x, rest = natural.about() or (np.zeros(natural.n), natural.J)
         if rest.any():
@@ -165,8 +215,7 @@ class Covariance:
 
     def deviations(self, size: int | None, rng: Seed) -> Floats:
         """Draws from N(0, Σ)."""
-        X = self.factor.sample(size, rng)
-        return X if self.Z is None else self._onto_support(X.T, 0).T
+        return self.project(self.factor.sample(size, rng).T).T
 
     def variances(self, A: Any = None) -> Floats:
         """The diagonal of Σ, or of AΣAᵀ."""
@@ -199,6 +248,7 @@ class Covariance:
         return 1 - row_products(At, G), matrix.diagonal() - pulled
 
     def selected(self, pattern: MatrixLike | None) -> Sparse:
+        """Σ on the pattern of P, or on the stored entries of another matrix."""
         S = self.factor.selected_inverse(pattern)
         if self.Z is not None:
             left, columns = compact(self.Z @ self.inner), S.tocoo().col

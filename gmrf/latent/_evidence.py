@@ -17,9 +17,8 @@ import scipy.sparse as sp
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels
 from gmrf._types import Floats, Sparse
-from gmrf.field import Constraints, Natural
+from gmrf.field import Constraints, Covariance, Natural
 from gmrf.field._blocks import spread
-from gmrf.field._covariance import Covariance
 from gmrf.latent._design import Design, Effect
 from gmrf.latent._families import Family, Gaussian
 from gmrf.latent._gram import Gram
@@ -38,22 +37,17 @@ class Point(NamedTuple):
     mode: Mode
 
 
-class _Anchored(Covariance):
-    """Anchors every constraint, not only exact null directions.
-
-    As a variance vanishes, its term's constrained directions become null to rounding.
-    """
-
-    def _correct_known(self, V: Sparse | None) -> None:
-        if not self._correct_unknown():
-            raise np.linalg.LinAlgError(
-                "The posterior precision is singular, or so nearly that no digits would survive. "
-                "For a second-order walk over thousands of times, round them more coarsely."
-            )
-
-
 def _covariance(natural: Natural) -> Covariance:
-    return _Anchored(natural, None)
+    """As a variance vanishes, its term's constrained directions become null to rounding."""
+    try:
+        return Covariance(natural, nearly_null=True)
+    except np.linalg.LinAlgError:
+        if natural.constraints is None:
+            raise
+        raise np.linalg.LinAlgError(
+            "The posterior precision is singular, or so nearly that no digits would survive. "
+            "For a second-order walk over thousands of times, round them more coarsely."
+        ) from None
 
 
 class Evidence:
@@ -87,7 +81,7 @@ class Evidence:
         value = self.family.log_likelihood(mode.eta, theta[self._own]) + twice / 2 + self._constant
         correction, gradient, changes = self._slopes(theta, precisions, mode)
         information = self._information(changes, mode)
-        sizes = _inner(mode.natural.matrix.diagonal(), mode.covariance.factor.inverse_diagonal())
+        sizes = mode.covariance.amplification()
         rounding = np.finfo(float).eps * (sizes + _inner(Q.diagonal(), mode.x**2))
         return Point(theta, value + correction, gradient, information, float(rounding), mode)
 
@@ -96,18 +90,16 @@ class Evidence:
     ) -> tuple[float, Floats, Floats]:
         """The gradient, and for `_information`, how each parameter changes the predictor."""
         gram, family, own, covariance = self._gram, self.family, theta[self._own], mode.covariance
-        # Σ is S − ZMZᵀ. The part of low rank is cheaper to apply than to spread on the pattern.
-        S, Z = covariance.factor._inverse_on_pattern(), covariance.Z
-        ZM: Any = None if Z is None else Z @ covariance.inner
+        S, U, Z = covariance.split()
         gradient, changes = np.zeros(len(theta)), np.zeros((len(theta), len(mode.eta)))
         dispersion, correction, s = family.dispersion(mode.eta, own), 0.0, np.zeros(len(mode.x))
         if isinstance(family, Gaussian):  # equal weights need only the sum of the variances
             total = _inner(S, gram.unweighted)
-            total -= 0 if Z is None else _inner(gram.A @ ZM, gram.A @ Z)
+            total -= _inner(gram.A @ U, gram.A @ Z)
             through_weights = -mode.weights[0] * total
         else:
             variances = gram.row_forms(S)
-            variances -= 0 if Z is None else ((gram.A @ ZM) * (gram.A @ Z)).sum(axis=1)
+            variances -= ((gram.A @ U) * (gram.A @ Z)).sum(axis=1)
             tilt = variances * family.skew(mode.eta, own, mode.weights)
             s = covariance.times((gram.At @ tilt)[:, None])[:, 0]
             correction = -_inner(tilt, mode.last_step) / 2  # brings log det Σ up to the mode
@@ -126,7 +118,7 @@ class Evidence:
             for k, derivative in enumerate(precision.derivatives, effect.theta.start):
                 dQ = pattern.matrix(derivative.values).T
                 trace = _inner(block, derivative.values)
-                trace -= 0 if Z is None else _inner(dQ @ Z[span], ZM[span])
+                trace -= _inner(dQ @ Z[span], U[span])
                 gradient[k] = (derivative.logdet - trace - _inner(x - s[span], dQ @ x)) / 2
                 moved[span] = -derivative.relative(x[:, None])[:, 0]
                 changes[k] = gram.A @ moved

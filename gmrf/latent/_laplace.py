@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from gmrf._checks import as_vector
 from gmrf._errors import listing
 from gmrf._types import At, Floats, MatrixLike
-from gmrf.field import GMRF, Natural
-from gmrf.field._covariance import Covariance
-from gmrf.field._density import Density
+from gmrf.field import GMRF, Covariance, Density, Natural
 from gmrf.field._observation import observed_rows
 from gmrf.field._subspace import unseen
 from gmrf.latent._families import as_family

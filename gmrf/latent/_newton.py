@@ -11,8 +11,7 @@ import numpy as np
 
 from gmrf._errors import ConvergenceError, listing
 from gmrf._types import Floats
-from gmrf.field import Natural
-from gmrf.field._covariance import Covariance
+from gmrf.field import Covariance, Natural
 from gmrf.latent._families import Family, Gaussian
 from gmrf.latent._gram import Gram
 

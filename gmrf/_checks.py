@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf._types import Floats, MatrixLike, Sparse
+from gmrf._types import Floats, MatrixLike, Seed, Sparse
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
@@ -28,6 +28,23 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
     return float(number)
 
 
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def as_generator(rng: Seed) -> np.random.Generator:
+    """The user's own generator, or a new one from a seed."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"rng must be a NumPy generator, an integer from 0 up, or None, not {rng!r:.60}."
+        ) from None
+
+
 def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
     """A finite float64 array, which may be the caller's own. ``missing`` lets NaN through."""
     if sp.issparse(values):
@@ -41,7 +58,7 @@ def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
         if array.dtype.kind not in "biufO" or values is None:
             raise TypeError(f"got {'None' if values is None else array.dtype.name}")
         array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must be an array of real numbers: {error}.") from None
     good = ~np.isinf(array) if missing else np.isfinite(array)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_count, as_vector, read_only
+from gmrf._checks import as_count, as_generator, as_vector, read_only
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels, as_labels
 from gmrf._types import At, Floats, Ints, MatrixLike, Seed, Sparse
@@ -171,7 +171,7 @@ class GMRF(Gaussian):
         >>> GMRF([[4.0]], engine="iterative").estimate_var(rng=0)
         (array([0.25]), array([0.]))
         """
-        count = as_count(samples, "samples", least=2)
+        count, rng = as_count(samples, "samples", least=2), as_generator(rng)
         return estimate_variances(self._density.proper(), self._natural.matrix, count, rng)
 
     def logdet(self) -> float:
@@ -194,7 +194,7 @@ class GMRF(Gaussian):
 
         ``rng`` is a seed or a NumPy generator.
         """
-        draws = self._density.proper().deviations(size, rng)
+        draws = self._density.proper().deviations(size, as_generator(rng))
         if self._density.mode.any():
             draws += self._density.mode
         return draws

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_count, as_vector
+from gmrf._checks import as_count, as_generator, as_vector
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._labels import Labels, as_labels
 from gmrf._memory import require_memory
@@ -123,7 +123,7 @@ class Moments(Gaussian):
         """Exact draws, of shape (n,) or (size, n). ``rng`` is a seed or a NumPy generator."""
         shape = (len(self),) if size is None else (as_count(size, "size"), len(self))
         require_memory(16.0 * shape[0] * len(self), "Drawing so many samples")
-        return self._centre + np.random.default_rng(rng).standard_normal(shape) @ self._root.T
+        return self._centre + as_generator(rng).standard_normal(shape) @ self._root.T
 
     def marginal(self, at: At) -> Moments:
         """The variables ``at``, in that order: μ₂ and Σ₂₂."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf._checks import as_number
+from gmrf._checks import as_flag, as_number
 from gmrf._config import resolve_engine
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
@@ -15,7 +15,7 @@ from gmrf.graph._adjacency import read_weights, undirected
 from gmrf.linalg._pattern import cache_clearers
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.priors._assembly import Family, diagonal, symmetric_product
-from gmrf.priors._prior import as_flag, prior, quiet_overflow
+from gmrf.priors._prior import prior, quiet_overflow
 
 
 class Neighbourhood:

@@ -87,9 +87,3 @@ def as_increasing(values: Any, name: str) -> Floats:
             "and gives the `at` of each observation."
         )
     return array
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)

@@ -99,10 +99,9 @@ class ConstrainedInverse(Inverse):
         self.n, self.work = natural.n, self._free.work
 
     def half(self, B: Floats, transposed: bool = False) -> Floats:
-        field, A = self._covariance, self._covariance._A
         if transposed:
-            return field._onto_support(self._free.half(B, True), 0)
-        return self._free.half(B - A.T @ (field.inner @ (field.Z.T @ B))[: A.shape[0]])
+            return self._covariance.project(self._free.half(B, True))
+        return self._free.half(self._covariance.project(B, transposed=True))
 
     def logdet(self) -> float:
         return self._covariance.logdet()

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from gmrf import priors
-from gmrf._checks import as_count, as_floats
+from gmrf._checks import as_count, as_flag, as_floats
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
@@ -18,7 +18,7 @@ from gmrf.latent._axis import Axis
 from gmrf.latent._parameters import correlation
 from gmrf.latent._term import Constant, Precision, Rows, Structure, Term, derivative_of, term
 from gmrf.priors._assembly import banded
-from gmrf.priors._prior import as_flag, prior
+from gmrf.priors._prior import prior
 from gmrf.priors._stationary import ar_bands
 
 # Past this Σ (span / gap)^(2·order − 1), a walk's prior alone is too ill-conditioned to factorize.

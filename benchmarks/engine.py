@@ -100,7 +100,7 @@ def compare(name, P):
     sample = timed(lambda: factor.sample(COLUMNS, 0))[0]
     cholmod = time_cholmod(P, B, factor)
     # SuperLU takes minutes on the problems that fill in most.
-    light = gmrf.linalg.analysis_of(factor._matrix.pattern, "auto").flops < 3e9
+    light = gmrf.linalg.analysis_of(factor.matrix.pattern, "auto").flops < 3e9
     ratios = {
         "variances": variances["auto"] / cholmod["scratch"],
         "native": variances["native"] / cholmod["scratch"],

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 import gmrf
 from benchmarks._harness import agree, best_time, target
 from benchmarks._matrices import build, delaunay, matern
-from gmrf.linalg import IterativeFactor, NormalEquations, as_symmetric
+from gmrf.linalg import IterativeSolver, NormalEquations, as_symmetric
 
 
 def observed_cube(side, share=0.1):
@@ -116,7 +116,7 @@ def text():
 
     def solve():
         system = NormalEquations(X, np.ones(m), as_symmetric(sp.eye_array(p, format="csr")))
-        return IterativeFactor(system).solve(system.transposed(y))
+        return IterativeSolver(system).solve(system.transposed(y))
 
     def peer():
         P = LinearOperator((p, p), lambda v: X.T @ (X @ v) + v, dtype=float)

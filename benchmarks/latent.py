@@ -53,7 +53,8 @@ def germany():
 def in_passes(name, seconds, fit):
     """Against one refactorization and selected inversion, with nothing checked or converted."""
     factor = fit.posterior._density.covariance.factor
-    one, _ = best_time(lambda: factor._like(factor._matrix)._inverse_on_pattern())
+    P = factor.matrix
+    one, _ = best_time(lambda: factor.refactor(P).solver.entries_on(P.pattern))
     print(f"{name}: {seconds:.2f} s in {fit.evaluations} evaluations; a pass takes {one:.3f} s")
     print("   ", fit.hyper.round(3).to_dict())
     target(name, seconds / one, at_most=100, unit="passes")

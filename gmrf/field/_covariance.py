@@ -188,7 +188,10 @@ class Covariance:
 
     def split(self) -> Split:
         """Σ on the pattern of P, for one selected inversion."""
-        S, none = self.factor._inverse_on_pattern(), np.empty((self._natural.n, 0))
+        S, none = (
+            self.factor.solver.entries_on(self.factor.matrix.pattern),
+            np.empty((self._natural.n, 0)),
+        )
         return Split(S, none, none) if self.Z is None else Split(S, self.Z @ self.inner, self.Z)
 
     def amplification(self) -> float:
@@ -198,7 +201,7 @@ class Covariance:
 
     def times(self, B: Floats) -> Floats:
         """ΣB."""
-        X = self.factor._solve(B) if B.size else np.zeros(B.shape)
+        X = self.factor.solver.solve(B) if B.size else np.zeros(B.shape)
         if self.Z is None:
             return X
         return self._onto_support(X - self.Z @ (self.inner @ (self.Z.T @ B)), 0)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gmrf._checks import as_generator
 from gmrf._types import Floats, Seed
 from gmrf.field._covariance import Covariance
 from gmrf.linalg import Symmetric
@@ -25,7 +26,7 @@ def estimate_variances(
     covariance: Covariance, matrix: Symmetric, samples: int, rng: Seed
 ) -> tuple[Floats, Floats]:
     """The diagonal of a field's Σ, and its standard error."""
-    generator, P, diagonal = np.random.default_rng(rng), matrix.to_scipy().T, matrix.diagonal()
+    generator, P, diagonal = as_generator(rng), matrix.to_scipy().T, matrix.diagonal()
     a, b = covariance.gradient_moments()
     usable = (b > 1e-6 * diagonal) & (diagonal > 0)  # else gᵢ is nothing but rounding
     return rao_blackwell(

@@ -32,7 +32,7 @@ def _packings(factor: Factor, B: Sparse, variables: Ints | None = None) -> Itera
     """For the rows of a CSR array. Components with few pieces are kept from the many solves."""
     k, n = B.shape
     variables = np.arange(n) if variables is None else variables
-    component = factor._matrix.pattern.components
+    component = factor.matrix.pattern.components
     count = int(component.max()) + 1
     # Sort runs of entries that lie in one row and one component, not the entries themselves.
     where, opens = component[B.indices], np.zeros(B.nnz + 1, bool)
@@ -46,7 +46,7 @@ def _packings(factor: Factor, B: Sparse, variables: Ints | None = None) -> Itera
         for group in (load > width // 4, (load > 0) & (load <= width // 4)):
             part = np.flatnonzero(group)
             if len(part):
-                smaller = factor._like(factor._matrix.take(part))
+                smaller = factor.refactor(factor.matrix.take(part))
                 yield from _packings(smaller, B[:, part], variables[part])
         return
     slot = np.arange(len(keys)) - start[keys // k]
@@ -75,12 +75,12 @@ def solve_rows(factor: Factor, B: Sparse) -> Any:
     """P⁻¹Bᵀ, dense or sparse as suits it, for a CSR array with no empty row."""
     k, n = B.shape
     if k == 1 or k * n <= 2**16:
-        return factor._solve(B.T.toarray(order="C"))
+        return factor.solver.solve(B.T.toarray(order="C"))
     total = None
     for packing in _packings(factor, B):
         size = 40 * packing.packed.shape[0] * packing.factor.n
         require_memory(size, f"Enforcing {k:,} constraints", OVERLAPPING)
-        X = packing.factor._solve(packing.packed.T.toarray(order="C"))
+        X = packing.factor.solver.solve(packing.packed.T.toarray(order="C"))
         if X.shape == (n, k) and (np.diff(packing.start) == k).all():
             return X
         part = _unpacked(packing, X, packing.component, k)
@@ -99,12 +99,12 @@ def inverse_form(factor: Factor, B: Sparse, what: str, advice: str = "") -> tupl
         load, n = np.diff(packing.start), packing.factor.n
         size = float(np.square(load.astype(float)).sum())
         require_memory(100 * size, f"{what}, with {size:,.0f} entries,", advice)
-        diagonal = packing.factor._matrix.diagonal()
+        diagonal = packing.factor.matrix.diagonal()
         energy = sp.csc_array((diagonal, packing.component, np.arange(n + 1)))
         owner = np.repeat(np.arange(len(load)), load)
         products, energies = (np.empty((rows, load.max())) for rows in (len(owner), len(load)))
         for columns, block in dense_blocks(packing.packed.tocsr()):
-            X = packing.factor._solve(block)
+            X = packing.factor.solver.solve(block)
             products[:, columns], energies[:, columns] = packing.pieces @ X, energy @ (X * X)
         part = _unpacked(packing, products, owner, k)
         entries.append((part.data, np.repeat(packing.source, np.diff(part.indptr)), part.indices))

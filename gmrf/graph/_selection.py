@@ -73,7 +73,7 @@ class _Search:
             if self.is_within(here, _TOLERANCE):
                 return here.P
             if not self.exact and count % _RENEWAL == 0 and here.error < _NEAR:
-                self.precondition = self.preconditioner(here.factor._entries, _MOST_DEGREE)
+                self.precondition = self.preconditioner(here.factor.solver.entries, _MOST_DEGREE)
             step = self.newton_step(here) if self.exact else self.quasi_newton_step(here)
             if count > marked_at + patience or (there := self.along(here, step)) is None:
                 break
@@ -109,7 +109,7 @@ class _Search:
     def evaluate(self, P: Floats) -> _Point:
         factor = factorize(Symmetric(self.S.pattern, P), self.engine)
         value = float(self.S.values @ P) - factor.logdet()
-        return _Point(P, value, self.S.values - factor._inverse_on_pattern(), factor)
+        return _Point(P, value, self.S.values - factor.solver.entries_on(self.S.pattern), factor)
 
     def along(self, here: _Point, step: Floats) -> _Point | None:
         """Backtrack to a positive definite P that is better, by its value or else its slope."""

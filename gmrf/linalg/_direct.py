@@ -1,4 +1,4 @@
-"""``cholesky``, and the factor that it returns."""
+"""The solver that holds a sparse Cholesky factor."""
 
 from functools import cached_property
 from typing import Any
@@ -6,69 +6,34 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf._config import resolve_engine
-from gmrf._types import Floats, Ints, MatrixLike
+from gmrf._types import Floats, Ints
 from gmrf.linalg._analysis import analysis_of
 from gmrf.linalg._definite import checked_triangle
-from gmrf.linalg._factor import Factor, dense_blocks
-from gmrf.linalg._iterative import IterativeFactor
 from gmrf.linalg._lookup import locate, quadratic_forms
+from gmrf.linalg._pattern import Pattern
 from gmrf.linalg._random import standard_normal
-from gmrf.linalg._symmetric import Symmetric, as_symmetric, gram_entries
+from gmrf.linalg._solver import Solver
+from gmrf.linalg._symmetric import Symmetric, gram_entries
 
 # Up to this many solves cost less than ordering and factorizing a wider pattern.
 _FEW_SOLVES = 100
+# So many variances, in all, come from solves before a selected inverse is worth its price.
+_FIRST_FORMS = 8
 _SHORT_ROW = 16
 
 
-def cholesky(P: MatrixLike, engine: str | None = None) -> Factor:
-    """Factorize a symmetric positive definite matrix. A known pattern skips the analysis.
-
-    Parameters
-    ----------
-    P : sparse or dense, shape (n, n)
-        Both triangles.
-    engine : {"auto", "cholmod", "native", "iterative"}, optional
-        By default, that of ``gmrf.config``.
-
-    Raises
-    ------
-    NotPositiveDefiniteError
-        If P is indefinite, singular, or has a scaled condition number past about 1e13.
-    MemoryError
-        If the factor cannot fit, before allocating it.
-
-    Examples
-    --------
-    >>> cholesky([[2.0, -1.0], [-1.0, 2.0]]).solve([3.0, 0.0])
-    array([2., 1.])
-    """
-    engine = resolve_engine(engine)
-    return factorize(as_symmetric(P), engine)
-
-
-def factorize(matrix: Symmetric, engine: str, sizes: Floats | None = None) -> Factor:
-    """``cholesky`` for a checked matrix. See ``checked_triangle`` for ``sizes``."""
-    if engine == "iterative":
-        return IterativeFactor(matrix, sizes)
-    return DirectFactor(matrix, engine, sizes)
-
-
-class DirectFactor(Factor):
-    """P = LLᵀ."""
+class DirectSolver(Solver):
+    """H = L⁻¹, for P = LLᵀ. See ``checked_triangle`` for ``sizes``."""
 
     def __init__(self, matrix: Symmetric, engine: str, sizes: Floats | None = None) -> None:
-        self._matrix, self._asked = matrix, engine
-        self._analysis = analysis = analysis_of(matrix.pattern, engine)
-        self._triangle = checked_triangle(matrix, analysis, sizes)
-        self.engine, self.n = analysis.engine if matrix.n or engine == "auto" else engine, matrix.n
-        # Each held column adds 4n flops to a solve. At this rank that has cost as much as
-        # analysing and factorizing again.
-        cost = analysis.flops / 10 + 300 * matrix.pattern.nnz + 1e6
-        self._most_rank = int(min(np.sqrt(cost / (8 * self.n + 1)), 2**26 / (self.n + 1)))
+        self._matrix, self._engine, self.n = matrix, engine, matrix.n
+        self.analysis = analysis_of(matrix.pattern, engine)
+        self._triangle = checked_triangle(matrix, self.analysis, sizes)
+        self.work = self.analysis.flops + 1000.0 * matrix.pattern.nnz
+        self._forms_asked = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DirectFactor, (self._matrix, self._asked)  # CHOLMOD's objects cannot be pickled
+        return DirectSolver, (self._matrix, self._engine)  # CHOLMOD's objects cannot be pickled
 
     def logdet(self) -> float:
         return self._triangle.logdet()
@@ -84,22 +49,23 @@ class DirectFactor(Factor):
         vars(self).setdefault("_diagonal", diagonal)
         return panels
 
-    def _like(self, matrix: Symmetric) -> Factor:
-        return DirectFactor(matrix, self._asked)
+    def half(self, B: Floats, transposed: bool = False) -> Floats:
+        return self._triangle.solve(B, not transposed, transposed)
 
-    def _solve(self, B: Floats) -> Floats:
+    def solve(self, B: Floats) -> Floats:
         return self._triangle.solve(B, True, True)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._triangle.solve(
-            standard_normal(rng, self.n, count), False, True, overwrite=True
-        )
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        noise = standard_normal(rng, self.n, count)
+        return self._triangle.solve(noise, False, True, overwrite=True)
 
-    def _inverse_on_pattern(self) -> Floats:
-        return self._panels[self._analysis.positions]
+    def entries_on(self, pattern: Pattern) -> Floats:
+        if pattern is self._matrix.pattern:
+            return self._panels[self.analysis.positions]
+        return super().entries_on(pattern)
 
-    def _entries(self, rows: Ints, columns: Ints) -> Floats:
-        found = locate(self._analysis.index, rows, columns)
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
+        found = locate(self.analysis.index, rows, columns)
         outside = np.flatnonzero(found < 0)
         values = self._panels[found] if len(outside) < len(found) else np.empty(len(found))
         if len(outside):
@@ -108,17 +74,20 @@ class DirectFactor(Factor):
             wider = self._widened(np.r_[i, j], np.r_[j, i], min(distinct))
             if distinct[0] < distinct[1]:
                 i, j = j, i
-            values[outside] = wider._entries(i, j) if wider else super()._entries(i, j)
+            values[outside] = wider.entries(i, j) if wider else super().entries(i, j)
         return values
 
-    def _forms(self, A: Any) -> Floats:
+    def forms(self, A: Any) -> Floats:
+        self._forms_asked += A.shape[0]
+        if self._forms_asked <= _FIRST_FORMS and "_panels" not in vars(self):
+            return self._forms_by_solves(A)
         # A row of length s takes s² look-ups. Past this length, half a solve is cheaper.
-        longest = max(_SHORT_ROW, int(np.sqrt(self._analysis.entries / 50)))
+        longest = max(_SHORT_ROW, int(np.sqrt(self.analysis.entries / 50)))
         if not sp.issparse(A):
             if np.count_nonzero(A) > longest * len(A):
                 return self._forms_by_solves(A)
             A = sp.csr_array(A)
-        index = self._analysis.index
+        index = self.analysis.index
 
         def any_inside(rows: Any) -> bool:
             return not np.isnan(quadratic_forms(index, np.empty(0), rows, longest)[0]).all()
@@ -133,7 +102,7 @@ class DirectFactor(Factor):
         if len(short) > _FEW_SOLVES:
             wider = self._widened(*gram_entries(A[short])[:2], len(short) // 2)
             if wider:
-                forms[short] = wider._forms(A[short])
+                forms[short] = wider.forms(A[short])
                 sizes[short] = 0
         # Where the terms cancel, as in a difference of near twins, a solve keeps more digits.
         left = np.flatnonzero(~(forms >= 1e-7 * sizes))
@@ -141,19 +110,14 @@ class DirectFactor(Factor):
             forms[left] = self._forms_by_solves(A[left])
         return forms
 
-    def _forms_by_solves(self, A: Any) -> Floats:
-        """aᵀP⁻¹a = ‖L⁻¹a‖²."""
-        halves = (self._triangle.solve(B, True, False, overwrite=True) for _, B in dense_blocks(A))
-        return np.concatenate([np.einsum("ij,ij->j", W, W) for W in halves])
-
-    def _widened(self, rows: Ints, columns: Ints, solves: int) -> "DirectFactor | None":
+    def _widened(self, rows: Ints, columns: Ints, solves: int) -> "DirectSolver | None":
         """A factor whose pattern holds these entries too, if that is cheaper than the solves."""
         if solves <= _FEW_SOLVES // 2:
             return None
         wider = self._matrix.plus_entries(rows, columns, np.zeros(len(rows)))
         try:
-            budget = solves * (4 * self._analysis.entries + 100 * self.n)
-            cheaper = 3 * analysis_of(wider.pattern, self._asked).flops < budget
-            return DirectFactor(wider, self._asked) if cheaper else None
+            budget = solves * (4 * self.analysis.entries + 100 * self.n)
+            cheaper = 3 * analysis_of(wider.pattern, self._engine).flops < budget
+            return DirectSolver(wider, self._engine) if cheaper else None
         except MemoryError:
             return None

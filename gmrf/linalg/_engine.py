@@ -1,4 +1,4 @@
-"""What an engine provides. Everything else about a ``Factor`` is written once, on top."""
+"""What an engine provides. Everything else about a solver is written once, on top."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The iterative engine: a ``Factor`` that holds no factor."""
+"""The iterative engine: a solver that holds no factor."""
 
 from functools import partial
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from gmrf._types import Floats, Ints
 from gmrf.linalg import _krylov
-from gmrf.linalg._factor import Factor
+from gmrf.linalg._pattern import Pattern
 from gmrf.linalg._random import standard_normal
 from gmrf.linalg._relaxation import Relaxation
+from gmrf.linalg._solver import Solver, dense_blocks
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.linalg._system import System
 
@@ -24,17 +25,14 @@ _ESTIMATE = (
 )
 
 
-class IterativeFactor(Factor):
+class IterativeSolver(Solver):
     """Solves by preconditioned conjugate gradients, to a relative residual of 1e-8.
 
     ``sizes`` replaces the diagonal where P is what remained after larger numbers cancelled.
     """
 
-    engine, _most_rank = "iterative", 0
-
     def __init__(self, P: Symmetric | System, sizes: Floats | None = None) -> None:
-        if isinstance(P, Symmetric):
-            self._matrix, P = P, Relaxation(P)
+        P = Relaxation(P) if isinstance(P, Symmetric) else P
         self.system, self.n = P, P.n
         if self.n and (sizes is not None or not P.definite):
             P.by_panels(partial(self._probe, sizes), standard_normal(_fixed_noise(), self.n, 1))
@@ -62,33 +60,36 @@ class IterativeFactor(Factor):
     def inverse_diagonal(self) -> Floats:
         raise ValueError(f'engine="iterative" cannot give every variance exactly. {_ESTIMATE}')
 
-    def _inverse_on_pattern(self) -> Floats:
+    def half(self, B: Floats, transposed: bool = False) -> Floats:
+        raise NotImplementedError("Conjugate gradients hold no root of P.")
+
+    def entries_on(self, pattern: Pattern) -> Floats:
         return self.inverse_diagonal()
 
-    def _entries(self, rows: Ints, columns: Ints) -> Floats:
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
         self._afford(len(np.unique(columns)))
-        return super()._entries(rows, columns)
+        return super().entries(rows, columns)
 
-    def _forms(self, A: Any) -> Floats:
+    def forms(self, A: Any) -> Floats:
         self._afford(A.shape[0])
-        return super()._forms(A)
+        return np.concatenate([np.einsum("ij,ij->j", B, self.solve(B)) for _, B in dense_blocks(A)])
+
+    def affords(self, solves: int) -> bool:
+        return solves <= _MANY_SOLVES or solves * self.system.work <= _MUCH_WORK
 
     def _afford(self, solves: int) -> None:
-        if solves > _MANY_SOLVES and solves * self.system.work > _MUCH_WORK:
+        if not self.affords(solves):
             raise ValueError(
                 f'engine="iterative" would take {solves:,} solves of {self.n:,} variables for '
                 f"this. {_ESTIMATE}"
             )
 
-    def _solve(self, B: Floats) -> Floats:
+    def solve(self, B: Floats) -> Floats:
         return self.system.by_panels(partial(_krylov.solve, self.system), B)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
         noise = standard_normal(rng, self.n, count)
         return self.system.by_panels(partial(_krylov.draw, self.system), noise)
-
-    def _like(self, matrix: Symmetric) -> Factor:
-        return IterativeFactor(matrix)
 
 
 def _fixed_noise() -> np.random.Generator:

@@ -24,6 +24,11 @@ def _sweep_vector(
     for s in range(count if forward else 0):
         k, r = dimensions(layout, s)
         m, first, start = k + r, layout.first[s], layout.row_start[s]
+        used = False
+        for i in range(k):
+            used |= y[first + i] != 0
+        if not used:  # a sparse right-hand side reaches few fronts
+            continue
         F, w = block(L, layout.panel_start[s], m), block(work, 0, m)
         for i in range(m):
             work[i] = y[first + i] if i < k else 0.0

@@ -16,7 +16,7 @@ from gmrf.regression._wide import WideSystem
 _CHEAP_FLOPS = 1e11
 # About a hundred products, each at a thirtieth of the speed of a factorization's flops.
 _SOLVE_IN_PRODUCTS = 3000
-_BYTES_AN_ENTRY = 24  # of a factor, with its fronts and its inverse
+_BYTES_AN_ENTRY = 24  # of a factor, with its fronts and its solver
 
 
 def system_for(settings: Settings, store: Store, prior: Prior) -> System:

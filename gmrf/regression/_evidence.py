@@ -53,7 +53,7 @@ def log_evidence(system: System, solution: Solution, noise_var: float, count: fl
 
 def _varying_terms(system: System, at: Solution, noise: float, count: float, S: float) -> float:
     prior = system.prior
-    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.inverse.logdet()
+    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.solver.logdet()
     return (volumes - (count - prior.flat_count) * math.log(2 * math.pi * noise) - S / noise) / 2
 
 

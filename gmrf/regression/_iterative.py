@@ -1,5 +1,6 @@
 """The normal equations by conjugate gradients, for patterns that fill in."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -8,11 +9,9 @@ import numpy as np
 
 from gmrf._labels import Labels
 from gmrf._types import Floats
-from gmrf.field import Natural
-from gmrf.field._density import Density
+from gmrf.field import Density, Natural
 from gmrf.field._estimate import estimate_variances, rao_blackwell
-from gmrf.linalg import IterativeFactor, NormalEquations, Symmetric
-from gmrf.regression._inverse import Inverse
+from gmrf.linalg import IterativeSolver, NormalEquations, Solver, Symmetric
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import FormedSystem, System
 from gmrf.regression._wide import RowSystem
@@ -43,7 +42,7 @@ class IterativeSystem(System):
 
     def determined_with_error(self, solution: Solution) -> tuple[float, float]:
         z, d = self._probes, self.d
-        terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solution.inverse.solve(z)[:d])
+        terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solution.solver.solve(z)[:d])
         terms = self.prior.rank - solution.ratio * terms
         exact = len(terms) == d
         return float(terms.mean()), 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
@@ -59,12 +58,12 @@ class IterativeRows(IterativeSystem, RowSystem):
     def product_work(self) -> float:  # type: ignore[override]
         return 4.0 * self.Z.size + 20 * self.d
 
-    def inverse(self, ratio: float) -> Inverse:
+    def solver(self, ratio: float) -> Solver:
         Q = self.prior.natural.matrix
         scaled = Symmetric(Q.pattern, ratio * Q.values)
         equations = NormalEquations(self.Z, self.weights, scaled, self.n > self.d)
         root = np.sqrt(scaled.values) if self.prior.is_diagonal else None
-        return _RowsInverse(equations, np.sqrt(self.weights), root)
+        return _RowsSolver(equations, np.sqrt(self.weights), root)
 
 
 class IterativeFormed(IterativeSystem, FormedSystem):
@@ -74,14 +73,20 @@ class IterativeFormed(IterativeSystem, FormedSystem):
     def product_work(self) -> float:  # type: ignore[override]
         return 2.0 * self.sums.gram.size + 20 * self.d
 
-    def inverse(self, ratio: float) -> Inverse:
-        return _FormedInverse(
+    def solver(self, ratio: float) -> Solver:
+        return _FormedSolver(
             replace(self.natural(ratio), labels=Labels(self.n), engine="iterative")
         )
 
 
-class _IterativeInverse(Inverse):
-    factor: Any
+class FactorlessSolver(Solver):
+    """Conjugate gradients, with refusals in a regression's words."""
+
+    _engine: Any
+
+    @abstractmethod
+    def estimate(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The diagonal of A⁻¹, and its standard error."""
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise NeedsFactorError(
@@ -90,36 +95,34 @@ class _IterativeInverse(Inverse):
             'method="direct" gives both, if the factor fits.'
         )
 
-    half = logdet = diagonal = _refuse
+    half = logdet = inverse_diagonal = _refuse
 
     def forms(self, Z: Any) -> Floats:
-        try:
-            self.factor._afford(Z.shape[0])
-        except ValueError:
+        if not self._engine.affords(Z.shape[0]):
             raise NeedsFactorError(
                 f"By conjugate gradients, these {Z.shape[0]:,} variances would take a solve each. "
                 "Ask for 1,000 or fewer at a time, or take the spread of predictions from "
                 "sample_coef()."
-            ) from None
-        return self._forms(Z)
-
-    def _forms(self, Z: Any) -> Floats:
-        return self.factor._forms(Z)
+            )
+        return self._forms_by_solves(Z)
 
 
-class _RowsInverse(_IterativeInverse):
+class _RowsSolver(FactorlessSolver):
     def __init__(self, equations: NormalEquations, rows: Floats, prior: Floats | None) -> None:
-        self.factor, self.n = IterativeFactor(equations), equations.n
+        self._engine, self.n = IterativeSolver(equations), equations.n
         self._equations, self._row_roots, self._prior_roots = equations, rows, prior
 
     def solve(self, B: Floats) -> Floats:
-        return self.factor._solve(B)
+        return self._engine.solve(B)
+
+    def _forms_by_solves(self, A: Any) -> Floats:
+        return self._engine.forms(A)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Perturbing the rows and the prior gives a right-hand side whose covariance is A."""
         rows, prior = self._row_roots, self._prior_roots
         if prior is None:  # with no root of Q at hand, Lanczos takes that of A
-            return self.factor._draw(count, rng)
+            return self._engine.draw(count, rng)
         B = np.empty((self.n, count))
         for low in range(0, count, _DRAWS_AT_ONCE):
             noise = rng.standard_normal((len(rows), min(_DRAWS_AT_ONCE, count - low)))
@@ -132,10 +135,10 @@ class _RowsInverse(_IterativeInverse):
         return rao_blackwell(lambda count: self.draw(count, rng), A.times, A.diagonal, samples)
 
 
-class _FormedInverse(_IterativeInverse):
+class _FormedSolver(FactorlessSolver):
     def __init__(self, natural: Natural) -> None:
         self._covariance, self._matrix = Density(natural).proper(), natural.matrix
-        self.factor, self.n = self._covariance.factor, natural.n
+        self._engine, self.n = self._covariance.factor.solver, natural.n
 
     def solve(self, B: Floats) -> Floats:
         return self._covariance.times(B)
@@ -143,8 +146,8 @@ class _FormedInverse(_IterativeInverse):
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return self._covariance.deviations(count, rng).T
 
-    def _forms(self, Z: Any) -> Floats:
-        return self._covariance.variances(Z)
+    def _forms_by_solves(self, A: Any) -> Floats:
+        return self._covariance.variances(A)
 
     def estimate(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return estimate_variances(self._covariance, self._matrix, samples, rng)

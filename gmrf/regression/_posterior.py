@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gmrf._checks import as_count
+from gmrf._checks import as_count, as_generator
 from gmrf._labels import Labels
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Seed
@@ -14,6 +14,7 @@ from gmrf.field import GMRF
 from gmrf.linalg import Symmetric
 from gmrf.regression._choice import system_for
 from gmrf.regression._evidence import Variances, learn, log_evidence
+from gmrf.regression._iterative import FactorlessSolver
 from gmrf.regression._rows import Rows, stacked
 from gmrf.regression._settings import Prior, Settings
 from gmrf.regression._solution import MOST_NEW_ROWS, Solution
@@ -49,7 +50,7 @@ class Posterior:
         if settings.learns or settings.forgetting < 1:
             return after
         earlier = (self.solution, ()) if "solution" in vars(self) else self._earlier
-        if earlier is not None and earlier[0].inverse.work > _UPDATES_PAY:
+        if earlier is not None and earlier[0].solver.work > _UPDATES_PAY:
             waiting: tuple[Rows, ...] = earlier[1]
             if sum(len(batch.y) for batch in (*waiting, rows)) <= MOST_NEW_ROWS:
                 after._earlier = earlier[0], (*waiting, rows.copied())
@@ -102,12 +103,15 @@ class Posterior:
         return float(self.solution.mean_at(np.zeros(self.prior.d), 0.0)[-1])
 
     def coef_std(self) -> Floats:
-        unscaled = self.solution.inverse.diagonal()[: self.prior.d]
+        unscaled = self.solution.solver.inverse_diagonal()[: self.prior.d]
         return np.sqrt(self.variances.noise * np.maximum(unscaled, 0))
 
     def estimate_coef_std(self, samples: int, rng: Seed) -> tuple[Floats, Floats]:
-        samples, generator = as_count(samples, "samples", 1), np.random.default_rng(rng)
-        both = self.solution.inverse.estimate(samples, generator)
+        samples, generator = as_count(samples, "samples", 1), as_generator(rng)
+        solver = self.solution.solver
+        if not isinstance(solver, FactorlessSolver):
+            return self.coef_std(), np.zeros(self.prior.d)
+        both = solver.estimate(samples, generator)
         var, error = self.variances.noise * np.maximum(both, 0)[:, : self.prior.d]
         std = np.sqrt(var)
         return std, error / np.where(std > 0, 2 * std, 1)
@@ -133,10 +137,10 @@ class Posterior:
 
     def sample(self, size: int | None, rng: Seed) -> Floats:
         solution, d = self.solution, self.prior.d
-        count, n = 1 if size is None else as_count(size, "size"), solution.inverse.n
+        count, n = 1 if size is None else as_count(size, "size"), solution.solver.n
         require_memory(24 * n * count, f"Drawing {count:,} samples")
-        generator = np.random.default_rng(rng)
-        noise = solution.inverse.draw(count, generator).T if count else np.empty((0, n))
+        generator = as_generator(rng)
+        noise = solution.solver.draw(count, generator).T if count else np.empty((0, n))
         draws = np.sqrt(self.variances.noise) * noise + solution.mean
         if self.settings.fit_intercept:
             draws[:, d] += solution.y_offset - np.einsum("ij,j->i", draws[:, :d], solution.x_offset)

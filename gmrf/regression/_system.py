@@ -18,11 +18,11 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
 from gmrf.field import Natural
 from gmrf.field._subspace import unseen
-from gmrf.linalg import Symmetric, factorize
+from gmrf.linalg import Solver, Symmetric, dense_solver, factorize
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
-from gmrf.linalg._symmetric import _check_size
-from gmrf.regression._inverse import ConstrainedInverse, Inverse, SparseInverse, dense_inverse
+from gmrf.linalg._symmetric import check_size
+from gmrf.regression._constrained import ConstrainedSolver
 from gmrf.regression._rows import parts
 from gmrf.regression._settings import Prior
 from gmrf.regression._solution import Solution
@@ -42,7 +42,7 @@ class System(ABC):
         self.b = np.append(sums.xy, sums.y_sum)[: self.n]
 
     @abstractmethod
-    def inverse(self, ratio: float) -> Inverse:
+    def solver(self, ratio: float) -> Solver:
         """A⁻¹."""
 
     def gram_times(self, coef: Floats) -> Floats:
@@ -63,13 +63,13 @@ class System(ABC):
     def solve(self, ratio: float) -> Solution:
         prior = self.prior
         try:
-            inverse = self.inverse(ratio)
+            solver = self.solver(ratio)
             if prior.is_constrained:  # step from a point that meets the constraints
                 start = self.padded(prior.mode)
-                mean = start + inverse.solve((self.b - self.times(start))[:, None])[:, 0]
+                mean = start + solver.solve((self.b - self.times(start))[:, None])[:, 0]
             else:
                 b = self.b if prior.is_iid else self.b + ratio * self.padded(prior.J)
-                mean = inverse.solve(b[:, None])[:, 0]
+                mean = solver.solve(b[:, None])[:, 0]
         except NotPositiveDefiniteError as error:
             raise NotPositiveDefiniteError(
                 "Neither the rows nor the prior determine a combination of {variables}, or not "
@@ -78,7 +78,7 @@ class System(ABC):
                 "fit_intercept=False.",
                 error.variables,
             ).renamed(prior.labels) from None
-        return Solution(ratio, inverse, mean, self.sums.x_offset, self.sums.y_offset)
+        return Solution(ratio, solver, mean, self.sums.x_offset, self.sums.y_offset)
 
     def misfits(self, theta: Floats) -> tuple[float, float]:
         """The weighted sum of squared residuals, and (θ − μ)ᵀQ(θ − μ)."""
@@ -90,9 +90,10 @@ class System(ABC):
         """The number of directions that the rows decide and not the prior: rank Q − λ tr(A⁻¹Q)."""
         prior = self.prior
         if prior.is_diagonal:
-            trace = (solution.inverse.diagonal()[: self.d] * prior.diagonal).sum()
+            trace = (solution.solver.inverse_diagonal()[: self.d] * prior.diagonal).sum()
         else:
-            trace = solution.inverse.trace(prior.extended.matrix.to_scipy())
+            Q = prior.extended.matrix
+            trace = solution.solver.entries_on(Q.pattern) @ Q.values
         return prior.rank - solution.ratio * float(trace)
 
 
@@ -118,12 +119,12 @@ class FormedSystem(System):
     def is_dense(self) -> bool:
         return self.d <= _ALWAYS_DENSE or self.sums.gram.size > 0.4 * self.d**2
 
-    def inverse(self, ratio: float) -> Inverse:
+    def solver(self, ratio: float) -> Solver:
         if self.prior.is_constrained:
             positional = Labels(self.n)
-            return ConstrainedInverse(replace(self.natural(ratio), labels=positional))
+            return ConstrainedSolver(replace(self.natural(ratio), labels=positional))
         if not self.is_dense:
-            return SparseInverse(factorize(self.matrix(ratio), self.engine))
+            return factorize(self.matrix(ratio), self.engine).solver
         d, sums = self.d, self.sums
         require_memory(24 * d * d, f"Factorizing {d:,} dense features", 'Try method="iterative".')
         A = np.empty((self.n, self.n))
@@ -134,7 +135,7 @@ class FormedSystem(System):
         else:
             Q = self.prior.Q.tocoo()
             A[Q.row, Q.col] += ratio * Q.data
-        return dense_inverse(A, self.engine)
+        return dense_solver(A, self.engine)
 
     @cached_property
     def _dense_gram(self) -> Floats:
@@ -152,7 +153,7 @@ class FormedSystem(System):
         """ZᵀWZ on a pattern with room for Q, so that every λ shares one analysis."""
         G, Q, sums = sp.csr_array(self.sums.gram), self.prior.Q, self.sums
         most = G.nnz + Q.nnz + 2 * self.n
-        _check_size(most)
+        check_size(most)
         indptr, places = np.zeros(self.n + 1, np.int32), np.empty(Q.nnz, np.int64)
         indices, values = np.empty(most, np.int32), np.empty(most)
         border = np.append(sums.x_sum, sums.weight)

@@ -8,7 +8,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from gmrf._types import Floats
-from gmrf.regression._inverse import Inverse
+from gmrf.linalg import Solver
 from gmrf.regression._rows import Rows
 from gmrf.regression._settings import Prior
 from gmrf.regression._statistics import Statistics
@@ -37,8 +37,8 @@ class WideSystem(RowSystem):
         V, singular, _ = scipy.linalg.svd(root.T, full_matrices=False, check_finite=False)
         return V, np.square(singular)
 
-    def inverse(self, ratio: float) -> Inverse:
-        return _WideInverse(*self._spectrum, ratio, np.full(self.n - self.d, self.sums.weight))
+    def solver(self, ratio: float) -> Solver:
+        return _WideSolver(*self._spectrum, ratio, np.full(self.n - self.d, self.sums.weight))
 
     def determined(self, solution: Any) -> float:
         values = self._spectrum[1]
@@ -52,7 +52,7 @@ class WideSystem(RowSystem):
         return bool(spread.any() and spread.max() < 1e4 * np.median(spread[spread > 0]))
 
 
-class _WideInverse(Inverse):
+class _WideSolver(Solver):
     """A = V diag(values) Vᵀ + λI, and apart from it the weight of the level, if there is one."""
 
     def __init__(self, V: Floats, values: Floats, ratio: float, level: Floats) -> None:
@@ -68,6 +68,6 @@ class _WideInverse(Inverse):
         outside = (len(self._V) - len(self._values)) * np.log(self._ratio)
         return float(np.log(self._values).sum() + outside + np.log(self._level).sum())
 
-    def diagonal(self) -> Floats:
+    def inverse_diagonal(self) -> Floats:
         inside = np.einsum("ij,ij,j->i", self._V, self._V, 1 / self._values - 1 / self._ratio)
         return np.append(1 / self._ratio + inside, 1 / self._level)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gmrf
 from gmrf.linalg import _analysis
-from gmrf.linalg._direct import DirectFactor
+from gmrf.linalg._direct import DirectSolver
 from tests.shapes import GRAPHS, close, lattice, path, precision, random_graph, shuffled, star
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -149,15 +149,15 @@ def test_rows_inside_the_pattern_cost_no_solves(monkeypatch):
     unit = sp.eye_array(900, format="csr")
     P, A = precision(lattice(30, 30)), unit[W.row] - unit[W.col]
     factor = gmrf.cholesky(P)
-    monkeypatch.setattr(DirectFactor, "_forms_by_solves", None)
-    monkeypatch.setattr(DirectFactor, "_widened", None)
+    monkeypatch.setattr(DirectSolver, "_forms_by_solves", None)
+    monkeypatch.setattr(DirectSolver, "_widened", None)
     close(factor.inverse_forms(A), (A * (A @ inv(P.toarray()))).sum(axis=1))
 
 
 def test_a_star_with_a_million_leaves_has_no_fill(engine):
     n = 10**6 + 1
     factor = gmrf.cholesky(sp.diags_array(np.r_[n, np.ones(n - 1)]) + star(n))
-    assert factor._analysis.entries == 2 * n - 1
+    assert factor.solver.analysis.entries == 2 * n - 1
     close(factor.inverse_diagonal(), np.r_[1, np.full(n - 1, 2.0)])
 
 
@@ -175,3 +175,18 @@ def test_real_matrices_agree_with_lapack(reference, name):
         scalars["sum_inverse_on_strict_lower_pattern"],
         rtol=rtol,
     )
+
+
+def test_a_dense_update_of_a_large_matrix_is_never_formed():
+    n = 200_000
+    d, c = np.linspace(1, 2, n), np.cos(np.arange(n))
+    c[7] = 1e5
+    factor = gmrf.cholesky(sp.diags_array(d)).update(c)
+    terms, others = c**2 / d, np.delete(c**2 / d, 7).sum()
+    expected = (1 - terms / (1 + terms.sum())) / d  # Sherman and Morrison
+    expected[7] = (1 + others) / (1 + terms.sum()) / d[7]
+    for twin in (factor, pickle.loads(pickle.dumps(factor))):
+        assert_allclose(twin.inverse_diagonal(), expected, rtol=1e-9)
+    assert_allclose(factor.logdet(), np.log(d).sum() + np.log1p(terms.sum()), rtol=1e-12)
+    assert_allclose(factor.selected_inverse(sp.eye_array(n)).data, expected, rtol=1e-9)
+    close(factor.solve(np.ones(n)), 1 / d - c / d * (c / d).sum() / (1 + terms.sum()), 1e-9)

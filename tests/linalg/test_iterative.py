@@ -7,7 +7,7 @@ from numpy.linalg import inv, norm
 
 import gmrf
 from gmrf import GMRF, NotPositiveDefiniteError, priors
-from gmrf.linalg import IterativeFactor, NormalEquations, _krylov, as_symmetric
+from gmrf.linalg import IterativeSolver, NormalEquations, _krylov, as_symmetric
 from tests.shapes import GRAPHS, close, laplacian, lattice, path, precision, star
 
 
@@ -19,9 +19,8 @@ def residuals(P, X, B):
     return norm(B - P @ X, axis=0) / norm(B, axis=0)
 
 
-def draw_map(factor):
+def draw_map(system):
     """The matrix that takes white noise to a draw."""
-    system = factor.system
     return system.by_panels(lambda Z, threads: _krylov.draw(system, Z, threads), np.eye(system.n))
 
 
@@ -59,13 +58,13 @@ def test_moments_equal_the_dense_ones(P):
 
 
 def test_draws_have_the_inverse_as_their_covariance(P):
-    root = draw_map(gmrf.cholesky(P, engine="iterative"))
+    root = draw_map(gmrf.cholesky(P, engine="iterative").solver.system)
     close(root @ root.T, inv(P.toarray()), 1e-7)
 
 
 def test_draws_of_an_ill_conditioned_field():
     K = laplacian(path(150)) + 1e-3 * sp.eye_array(150)
-    root = draw_map(gmrf.cholesky(K @ K, engine="iterative"))
+    root = draw_map(gmrf.cholesky(K @ K, engine="iterative").solver.system)
     close(root @ root.T, inv(K.toarray()) @ inv(K.toarray()), 1e-6)
 
 
@@ -238,10 +237,10 @@ def test_normal_equations_equal_the_formed_matrix(rows, form, intercept):
         close(B, A.T @ Y)
         close(system.diagonal, P.diagonal())
         close(system.times(B), P @ B)
-        factor = IterativeFactor(system)
-        assert residuals(P, factor.solve(B), B).max() <= 1e-8
-        assert residuals(P, factor.solve(B[:, 0]), B[:, 0]) <= 1e-8
-        root = draw_map(factor)
+        solver = IterativeSolver(system)
+        assert residuals(P, solver.solve(B), B).max() <= 1e-8
+        assert residuals(P, solver.solve(B[:, 0]), B[:, 0]) <= 1e-8
+        root = draw_map(system)
     close(root @ root.T, inv(P), 1e-6)
 
 
@@ -249,5 +248,5 @@ def test_collinear_columns_under_a_flat_prior_are_refused():
     dummies = np.eye(3)[np.arange(30) % 3]
     X = sp.csr_array(np.c_[np.random.default_rng(0).normal(size=30), dummies])
     with pytest.raises(NotPositiveDefiniteError) as caught:
-        IterativeFactor(NormalEquations(X, np.ones(30), as_symmetric(np.zeros((4, 4))), True))
+        IterativeSolver(NormalEquations(X, np.ones(30), as_symmetric(np.zeros((4, 4))), True))
     assert caught.value.variables == [1, 2, 3, 4]

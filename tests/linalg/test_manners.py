@@ -187,7 +187,7 @@ def test_auto_takes_an_order_from_metis_where_it_is_better(cholmod):
     i, j = np.triu_indices(4, 1)
     P = precision(edges(18_000, cells[:, i].ravel(), cells[:, j].ravel()))
     auto, native = (gmrf.cholesky(P, engine) for engine in ("auto", "native"))
-    assert auto._analysis.flops < 0.6 * native._analysis.flops
+    assert auto.solver.analysis.flops < 0.6 * native.solver.analysis.flops
     close(auto.logdet(), native.logdet())
 
 

@@ -85,9 +85,9 @@ def test_a_new_row_updates_the_factor(engine, kind, monkeypatch):
     assert_matches(model, X, exact)
     assert_close(model.posterior_.var(at=range(400)), exact.cov.diagonal()[:400])
     solution = model._posterior.solution  # draws are Hᵀ times noise, so HᵀH is their covariance
-    H = solution.inverse.half(np.eye(401), transposed=True).T
+    H = solution.solver.half(np.eye(401), transposed=True).T
     assert_close(0.3 * (H.T @ H)[:400, :400], exact.cov[:400, :400])
-    assert_close(solution.inverse.half(np.eye(401)), H)
+    assert_close(solution.solver.half(np.eye(401)), H)
 
 
 def test_many_updates_under_a_vague_prior_do_not_drift():

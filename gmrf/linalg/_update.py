@@ -1,0 +1,127 @@
+"""P + CCᵀ beside a solver of P, for half a solve a column.
+
+With P⁻¹ = HᵀH, let V = (HC)ᵀ and RRᵀ = I + VVᵀ. Then (Woodbury)
+
+    (P + CCᵀ)⁻¹ = Hᵀ(I − VᵀR⁻ᵀR⁻¹V)H = P⁻¹ − UUᵀ,    U = HᵀVᵀR⁻ᵀ.
+
+H keeps a sparse column sparse, so V is. U is dense, and is formed only a block at a time.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import solve_triangular
+
+from gmrf._types import Floats, Ints
+from gmrf.linalg._solver import BLOCK, Solver, unit_rows
+
+_MOST_RANK = 400
+_MOST_SHRINKAGE = 1e5  # subtracting loses the digits of the factor by which a variance shrinks
+_HOPELESS_SHRINKAGE = 1e13
+_NEGLIGIBLE = 1e-20  # of the largest entry in a row of V: far below its rounding
+_NO_ROWS = sp.csr_array((0, 1))
+
+
+class UpdatedSolver(Solver):
+    """It starts with no columns, and ``plus`` gives one with more."""
+
+    def __init__(self, base: Solver) -> None:
+        self.base, self.n, self.work = base, base.n, base.work
+        self._V, self._R = _NO_ROWS, np.empty((0, 0))
+        self._spent = self._shrinkage = 0.0
+        self._known: tuple[int, Floats] | None = None  # the diagonal after that many columns
+
+    def plus(self, C: Floats, insist: bool = False) -> "UpdatedSolver | None":
+        """With more columns, or None if a new factor is cheaper or more accurate.
+
+        ``insist`` is for where there can be no new factor. It gives up only with no digits left.
+        """
+        k, m, after = len(self._R), C.shape[1], UpdatedSolver(self.base)
+        if not insist and (k + m > _MOST_RANK or 300.0 * self.n * m > self.work):
+            return None
+        new = self.base.half(C)
+        size = np.abs(new.T, order="C")
+        kept = size > _NEGLIGIBLE * size.max(axis=1, keepdims=True)
+        rows, columns = np.divmod(np.flatnonzero(kept), self.n)
+        values, V = new[columns, rows], self._V
+        # Every later step pays again for all that is held.
+        after._spent = self._spent + 200.0 * (V.nnz + len(values) + k * k / 4)
+        after._shrinkage = self._shrinkage + float(np.einsum("ij,ij->", size, size))
+        if not after._shrinkage < (_HOPELESS_SHRINKAGE if insist else _MOST_SHRINKAGE):
+            return None
+        if not insist and after._spent > self.work:
+            return None
+        indptr = np.append(V.indptr, V.nnz + np.cumsum(np.bincount(rows, minlength=m)))
+        parts = (np.append(V.data, values), np.append(V.indices, columns), indptr)
+        after._V, after._R = sp.csr_array(parts, (k + m, self.n)), np.zeros((k + m, k + m))
+        products = after._V @ new
+        beside = self._left(products[:k])
+        after._R[:k, :k], after._R[k:, :k] = self._R, beside.T
+        after._R[k:, k:] = np.linalg.cholesky(np.eye(m) + products[k:] - beside.T @ beside)
+        after._known = self._known
+        return after
+
+    def half_gain(self, residuals: Floats) -> Floats:
+        """The w for which Hᵀw = (P + CCᵀ)⁻¹Cr. That is how far residuals r move a mean."""
+        return self._right(self._left(residuals))
+
+    def half(self, B: Floats, transposed: bool = False) -> Floats:
+        # With F = R⁻ᵀ(R + I)⁻¹, (I − VᵀFV)(I − VᵀFV)ᵀ = I − VᵀR⁻ᵀR⁻¹V.
+        T, V = self._R + np.eye(len(self._R)), self._V
+        if transposed:
+            return self.base.half(B - self._right(_divided(T, V @ B)), True)
+        W = self.base.half(B)
+        return W - V.T @ _divided(T, self._left(V @ W), transposed=True)
+
+    def logdet(self) -> float:
+        return self.base.logdet() + 2 * float(np.log(self._R.diagonal()).sum())
+
+    def inverse_diagonal(self) -> Floats:
+        done, shrunk = self._known or (0, np.zeros(self.n))
+        for U in self._corrections(done):
+            shrunk = shrunk + np.einsum("ij,ij->i", U, U)
+        self._known = len(self._R), shrunk
+        before = self.base.inverse_diagonal()
+        return self._less(before, shrunk, lambda lost: unit_rows(lost, self.n))
+
+    def forms(self, A: Any) -> Floats:
+        if A.shape[0] <= len(self._R) + 8:
+            return self._forms_by_solves(A)
+        shrunk = sum(np.square(A @ U).sum(axis=1) for U in self._corrections(0))
+        return self._less(self.base.forms(A), shrunk, A.__getitem__)
+
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
+        values = self.base.entries(rows, columns)
+        for U in self._corrections(0):
+            for u in U.T:
+                values -= u[rows] * u[columns]
+        on_diagonal = rows == columns
+        values[on_diagonal] = self.inverse_diagonal()[rows[on_diagonal]]
+        return values
+
+    def _less(self, before: Floats, shrunk: Any, rows_at: Any) -> Floats:
+        """Variances after the update. Those that nearly cancel come from solves instead."""
+        after = before - shrunk
+        if len(lost := np.flatnonzero(_MOST_SHRINKAGE * after < before)):
+            after[lost] = self._forms_by_solves(rows_at(lost))
+        return after
+
+    def _corrections(self, first: int) -> Iterator[Floats]:
+        """Blocks of U, from column ``first`` on. Later updates leave these columns alone."""
+        k, step = len(self._R), max(BLOCK // 4 // self.n, 1)
+        for low in range(first, k, step):
+            yield self.base.half(self._right(np.eye(k, min(step, k - low), -low)), True)
+
+    def _left(self, B: Floats) -> Floats:
+        """R⁻¹B."""
+        return _divided(self._R, B) if len(B) else B
+
+    def _right(self, B: Floats) -> Floats:
+        """VᵀR⁻ᵀB."""
+        return self._V.T @ _divided(self._R, B, transposed=True)
+
+
+def _divided(L: Floats, B: Floats, transposed: bool = False) -> Floats:
+    return solve_triangular(L, B, lower=True, trans=int(transposed), check_finite=False)

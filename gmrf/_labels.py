@@ -186,6 +186,8 @@ def as_labels(labels: Any, n: int | None = None) -> Labels:
     """Check the user's labels: distinct, hashable, and ``n`` of them if that is given."""
     if labels is None and n is not None:
         return Labels(n)
+    if isinstance(labels, range) and labels == range(len(labels)):
+        labels = Labels(len(labels))
     if not isinstance(labels, Labels):
         if isinstance(labels, str | bytes) or not np.iterable(labels):
             raise TypeError(f"labels must be a list with one label a variable, not {labels!r}.")

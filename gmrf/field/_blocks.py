@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import Bools, Floats, Ints, Sparse
 from gmrf.linalg._jit import bare_kernel
 
 OVERLAPPING = "Overlapping constraints and null directions are dense work."
@@ -90,10 +90,17 @@ def sums(positions: Ints, values: Floats, n: int) -> Floats:
     return np.bincount(positions, values, n).astype(float, copy=False)  # empty ones come as int
 
 
+def _arrays(A: Sparse) -> tuple[Ints, Ints, Floats]:
+    """Those of a CSR array, always of the same types, so that a kernel compiles once."""
+    kinds = zip((A.indptr, A.indices, A.data), (np.int64, np.int32, float), strict=True)
+    indptr, indices, data = (np.require(array, kind, ["C", "W"]) for array, kind in kinds)
+    return indptr, indices, data
+
+
 def row_norms(A: Sparse) -> Floats:
     """Of a CSR array, without overflow or underflow."""
     norms = np.empty(A.shape[0])
-    _row_norms(A.indptr.astype(np.int64), np.array(A.data), norms)
+    _row_norms(A.indptr.astype(np.int64), np.require(A.data, float, ["C", "W"]), norms)
     return norms
 
 
@@ -109,6 +116,23 @@ def _row_norms(indptr: Ints, data: Floats, norms: Floats) -> None:
         norms[row] = total * math.sqrt(squares) if total else 0.0
 
 
+def row_peaks(A: Sparse, weights: Floats) -> Ints:
+    """For each row of a CSR array, the column j at which |Aᵢⱼ| √weights[j] is largest."""
+    peaks = np.empty(A.shape[0], np.int64)
+    _row_peaks(*_arrays(A), weights, peaks)
+    return peaks
+
+
+@bare_kernel
+def _row_peaks(indptr: Ints, indices: Ints, data: Floats, weights: Floats, peaks: Ints) -> None:
+    for row in range(len(peaks)):
+        largest = -1.0
+        for p in range(indptr[row], indptr[row + 1]):
+            size = abs(data[p]) * math.sqrt(weights[indices[p]])
+            if size > largest:
+                largest, peaks[row] = size, indices[p]
+
+
 def row_products(U: Any, W: Any) -> Floats:
     """The diagonal of UWᵀ."""
     if sp.issparse(U) or sp.issparse(W):
@@ -120,9 +144,8 @@ def row_forms(W: Any, M: Any) -> Floats:
     """The diagonal of WMWᵀ."""
     if not (sp.issparse(W) and sp.issparse(M)):
         return row_products(W @ M, W)
-    forms, both = np.empty(W.shape[0]), (W.tocsr(), M.tocsr())
-    arrays = [(X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data) for X in both]
-    _row_forms(*arrays[0], *arrays[1], np.zeros(M.shape[0]), forms)
+    forms = np.empty(W.shape[0])
+    _row_forms(*_arrays(W.tocsr()), *_arrays(M.tocsr()), np.zeros(M.shape[0]), forms)
     return forms
 
 
@@ -153,6 +176,14 @@ def scale_rows(A: Sparse, factors: Floats) -> Sparse:
     scaled = A.copy()  # SciPy sorts indices in place, so two arrays must never share them
     scaled.data *= np.repeat(factors, np.diff(A.indptr))
     return scaled
+
+
+def without_columns(A: Sparse, kept: Bools) -> Sparse:
+    """A CSR array of the same shape, with entries only in the columns that are ``kept``."""
+    A = A.copy()
+    A.data *= kept[A.indices]
+    A.eliminate_zeros()
+    return A
 
 
 def selection(positions: Ints, n: int) -> Sparse:

@@ -15,7 +15,8 @@ from gmrf.field._constraints import joined, satisfied
 from gmrf.field._covariance import Covariance, flat_directions
 from gmrf.field._natural import Natural
 from gmrf.field._observation import Observation
-from gmrf.field._subspace import split_rows
+from gmrf.field._pins import covariance_of
+from gmrf.field._subspace import split_rows, unseen
 
 
 class Density:
@@ -31,7 +32,7 @@ class Density:
     @cached_property
     def covariance(self) -> Covariance:
         """With the flat directions held at zero."""
-        return Covariance(self.natural, self.flat)
+        return covariance_of(self.natural, self.flat)
 
     def proper(self) -> Covariance:
         """The covariance of a field that has one."""
@@ -40,10 +41,32 @@ class Density:
             directions = "a flat direction" if count == 1 else f"{count:,} flat directions"
             raise self._improper(
                 f"The field is improper: nothing fixes {directions} of {{variables}}. "
-                "Use .observe() on them, or call .constrain().",
+                + self._remedy(),
                 self.flat,
             )
         return self.covariance
+
+    def _remedy(self) -> str:
+        V = self.natural.prior_null
+        if V is not None and unseen(self.flat, V) is None:
+            return "Use .observe() on them, or call .constrain()."
+        return "Use .observe() on them, or fix them with .condition() or .constrain(at=…)."
+
+    def refuse_unknown_null_space(self) -> None:
+        """For ``constrain()`` with nothing to remove. Factorizes unless P is plainly definite."""
+        if self.natural.logdet is not None or self.natural.matrix.dominance > 1e-9:
+            return
+        try:
+            _ = self.covariance
+        except NotPositiveDefiniteError as error:
+            if "singular" not in str(error):
+                raise
+            raise NotPositiveDefiniteError(
+                "constrain() does not know what to fix: P is singular on {variables}, or nearly "
+                "so, in directions that were not declared. Build the field with null_space=, or "
+                "give the constraints, as in .constrain(A).",
+                error.variables,
+            ) from None
 
     def _improper(self, message: str, directions: Sparse) -> NotPositiveDefiniteError:
         return NotPositiveDefiniteError(message, self.natural.labels[np.unique(directions.indices)])
@@ -76,7 +99,7 @@ class Density:
             if len(tilted):
                 raise self._improper(
                     "The density grows without bound along a flat direction of {variables}, "
-                    "because J has a part in it. Use .observe() on them, or call .constrain().",
+                    "because J has a part in it. " + self._remedy(),
                     flat[tilted],
                 )
         return mode

@@ -20,8 +20,9 @@ from gmrf.field._estimate import estimate_variances
 from gmrf.field._gaussian import Gaussian, matrix_and_labels
 from gmrf.field._marginal import marginal
 from gmrf.field._natural import Natural
+from gmrf.field._null import null_spaces
 from gmrf.field._observation import Observation, as_observation, linear_map
-from gmrf.field._subspace import as_null_space
+from gmrf.field._product import product
 from gmrf.linalg import as_symmetric, dense_blocks
 
 if TYPE_CHECKING:
@@ -72,9 +73,9 @@ class GMRF(Gaussian):
         names = None if labels is None else as_labels(labels)
         matrix = as_symmetric(P, labels=names)
         names = as_labels(names, matrix.n)
-        null = as_null_space(null_space, matrix, names)
+        null, prior_null = null_spaces(null_space, matrix, names)
         J = np.zeros(matrix.n) if J is None else as_vector(names.ordered(J), matrix.n, "J")
-        natural = Natural(matrix, J, names, engine, null=null, prior_null=null)
+        natural = Natural(matrix, J, names, engine, null=null, prior_null=prior_null)
         if mean is not None:
             natural = natural.shifted(as_vector(names.ordered(mean), matrix.n, "mean"))
         self._natural = natural
@@ -254,16 +255,22 @@ class GMRF(Gaussian):
         """The field given ``A @ x[at] = e`` exactly, with e zero by default.
 
         With no arguments, the part of x in the prior's null space is zero: an intrinsic prior
-        gets the covariance pinv(P). Questions then cost one more solve for each constraint that
-        shares a connected component, so to fix many single variables, use ``condition``.
+        or a graph Laplacian gets the covariance pinv(P), and a proper field stays as it is. Any
+        other singular P is refused unless it declares its ``null_space``.
 
-        >>> GMRF([[1.0, -1.0], [-1.0, 1.0]], null_space=[1, 1]).constrain().var()
+        Questions then cost one more solve for each constraint that shares a connected component.
+        Constraints on one variable each cost none.
+
+        >>> GMRF([[1.0, -1.0], [-1.0, 1.0]]).constrain().var()
         array([0.25, 0.25])
         """
         if A is None and at is None:
             if e is not None:
                 raise ValueError("e needs A or at, to say what must equal it.")
-            return self._of(self._natural.centred())
+            if self._natural.prior_null is not None:
+                return self._of(self._natural.centred())
+            self._density.refuse_unknown_null_space()
+            return self
         rows = linear_map(A, at, self.labels)
         e = self.labels.ordered(e, rows.indices) if A is None else e
         rows.eliminate_zeros()
@@ -276,7 +283,7 @@ class GMRF(Gaussian):
         """The product of the densities, over this field's labels and then the other's new ones."""
         if not isinstance(other, GMRF):
             return NotImplemented
-        return self._of(self._natural.times(other._natural))
+        return self._of(product(self._natural, other._natural))
 
     def extend(self, labels: Any) -> GMRF:
         """The field with new, flat variables at the end. ``constrain()`` leaves them free.

@@ -15,6 +15,7 @@ from gmrf.field._constraints import Constraints, reduced
 from gmrf.field._covariance import Covariance, flat_directions
 from gmrf.field._natural import Natural
 from gmrf.field._packing import inverse_form
+from gmrf.field._pins import pins
 from gmrf.field._subspace import combine, span, split_rows, unseen
 from gmrf.linalg import Symmetric, from_triangles
 
@@ -23,6 +24,10 @@ _ADVICE = "For its moments, ask the whole field instead: .mean(at=…), .var(at=
 
 def marginal(natural: Natural, keep: Ints) -> Natural:
     """P₂₂ − P₂₁ΣP₁₂ and J₂ − P₂₁μ, with Σ and μ those of the dropped variables given x₂ = 0."""
+    pinned, values = pins(natural.constraints)
+    if len(gone := np.flatnonzero(~np.isin(pinned, keep))):
+        keep = np.searchsorted(natural.others(pinned[gone]), keep)
+        natural = natural.conditioned(pinned[gone], values[gone])
     drop = natural.others(keep)
     if not len(drop):
         return natural.embedded(natural.labels.take(keep), np.argsort(keep))
@@ -46,7 +51,8 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
     J = natural.J[keep] - coupling @ mean
     if going is not None:
         # Their right-hand side is e − A₂x₂, so x₂ also acts through the multipliers.
-        k, Z = going.shape[0], covariance.Z
+        assert covariance.correction
+        k, Z, inverse = going.shape[0], covariance.correction.Z, covariance.correction.inverse
         scale = covariance.row_scale[:k]
         A2 = scale_rows(going[:, keep], scale).T.tocsr()
         A2.resize((len(keep), Z.shape[1]))
@@ -55,8 +61,8 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         require_memory(100 * size, "A marginal that drops a constrained variable", _ADVICE)
         target = np.zeros(Z.shape[1])
         target[:k] = (T @ e) * scale
-        J -= A2 @ (covariance.inner @ (Z.T @ inside.J - target))
-        added = sp.coo_array(compact(W) @ covariance.inner @ compact(W).T)
+        J -= A2 @ (inverse @ (Z.T @ inside.J - target))
+        added = sp.coo_array(compact(W) @ inverse @ compact(W).T)
         removed = _sum(removed, -added)
 
     kept = natural.matrix.take(keep)

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._blocks import selection, spread, sums
 from gmrf.field._constraints import Constraints, joined, moved, reduced
 from gmrf.field._observation import Observation
-from gmrf.field._subspace import unseen
+from gmrf.field._subspace import unseen, with_rows
 from gmrf.linalg import Symmetric, from_entries
+from gmrf.linalg._pattern import intern
+
+About: TypeAlias = tuple[Floats, Floats] | None
 
 
 class Origin(NamedTuple):
@@ -50,13 +52,39 @@ class Natural:
     def n(self) -> int:
         return self.matrix.n
 
-    def about(self) -> tuple[Floats, Floats] | None:
+    def about(self) -> About:
         """A point near the mass and J − P @ point, if one is known."""
         if self.centre is not None:
             return self.centre, np.zeros(self.n)
         origin = self.origin
         current = origin and origin.matrix is self.matrix and origin.J is self.J
         return origin[:2] if origin and current else None
+
+    def near(self, about: About) -> "Natural":
+        """The same field, knowing a point and J − P @ point."""
+        return replace(self, origin=about and Origin(*about, self.matrix, self.J))
+
+    def _about_data(self, data: Observation) -> About:
+        """``about``, moved along the flat directions to data that lie far away."""
+        about = self.about()
+        slide = data.far_part(self.null, about and about[0])
+        if slide is None:
+            return about
+        point, rest = about or (0.0, self.J)
+        return point + slide, rest
+
+    def given(self, fixed: Ints, values: Floats) -> tuple[Floats, About]:
+        """J and ``about`` once x[fixed] = values. They are as long as before, and wrong there."""
+        P, x = self.matrix.to_scipy(), np.zeros(self.n)
+        x[fixed] = values
+        J, diagonal = self.J - P @ x, self.matrix.values[self.matrix.pattern.diagonal[fixed]]
+        require_finite(J, "P @ values")
+        noise = 1 / np.maximum(diagonal, 1e-300)
+        about = self._about_data(Observation(selection(fixed, self.n), values, noise))
+        if about is None:
+            return J, None
+        x[fixed] = about[0][fixed] - values
+        return J, (about[0], about[1] + P @ x)
 
     def others(self, positions: Ints) -> Ints:
         rest = np.ones(self.n, bool)
@@ -89,7 +117,9 @@ class Natural:
             A, e = self.constraints
             left = Constraints(A[:, rest], moved(self.constraints, -x).e)
             constraints = reduced(left, part.labels, np.abs(e) + abs(A) @ np.abs(x))
-        return replace(part, J=part.J - (self.matrix.to_scipy() @ x)[rest], constraints=constraints)
+        J, about = self.given(fixed, values)
+        part = replace(part, J=J[rest], constraints=constraints)
+        return part.near(about and (about[0][rest], about[1][rest]))
 
     def observed(self, data: Observation) -> "Natural":
         if not len(data.y):
@@ -97,15 +127,12 @@ class Natural:
         null = unseen(self.null, data.A, exhaustive=False)
         with np.errstate(over="ignore", invalid="ignore"):
             matrix, J = data.added_to(self.matrix), self.J + data.information()
-        if not np.isfinite(J).all():
-            raise ValueError("y / noise_var overflows float64. Rescale the data.")
-        origin, about = None, self.about()
-        slide = data.far_part(self.null, None if about is None else about[0])
-        if about is not None or slide is not None:
-            point, rest = about or (np.zeros(self.n), self.J)
-            point = point if slide is None else point + slide
-            origin = Origin(point, rest + data.seen_from(point).information(), matrix, J)
-        return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None, origin=origin)
+        require_finite(J, "y / noise_var")
+        about = self._about_data(data)
+        posterior = replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None)
+        return posterior.near(
+            about and (about[0], about[1] + data.seen_from(about[0]).information())
+        )
 
     def constrained(self, extra: Constraints) -> "Natural":
         constraints = reduced(joined(self.constraints, extra), self.labels)
@@ -113,30 +140,26 @@ class Natural:
 
     def centred(self) -> "Natural":
         """With no part in the prior's null space."""
-        if self.prior_null is None:
-            return self
+        assert self.prior_null is not None
         extra = Constraints(self.prior_null, np.zeros(self.prior_null.shape[0]))
         if self.constraints is None and self.null is self.prior_null:
             return replace(self, constraints=extra)
         return self.constrained(extra)
 
     def shifted(self, delta: Floats) -> "Natural":
-        constraints, centre = self.constraints, self.centre if self.J.any() else np.zeros(self.n)
-        if constraints is not None:
-            constraints = moved(constraints, delta)
-        J, centre = (
-            self.J + self.matrix.to_scipy() @ delta,
-            None if centre is None else centre + delta,
-        )
-        origin = None
-        if centre is None:
-            point, rest = self.about() or (np.zeros(self.n), self.J)
-            origin = Origin(point + delta, rest, self.matrix, J)
-        return replace(self, J=J, constraints=constraints, centre=centre, origin=origin)
+        J = self.J + self.matrix.to_scipy() @ delta
+        require_finite(J, "P @ mean")
+        field = replace(self, J=J, constraints=self.constraints and moved(self.constraints, delta))
+        if not self.J.any():
+            return replace(field, centre=delta)
+        if self.centre is not None:
+            return replace(field, centre=self.centre + delta)
+        point, rest = self.about() or (0.0, self.J)
+        return field.near((point + delta, rest))
 
     def embedded(self, labels: Labels, where: Ints) -> "Natural":
         """On more labels, with these variables at ``where`` and the others flat."""
-        n, pattern = len(labels), self.matrix.pattern
+        n = len(labels)
         if n == self.n and (where == np.arange(n)).all():
             return self
 
@@ -151,64 +174,30 @@ class Natural:
         null, constraints = widened(self.null), self.constraints
         # The new variables are flat, but no part of the prior that ``centred`` would pin.
         prior_null = null if self.prior_null is self.null else widened(self.prior_null)
-        J, about = scattered(self.J), self.about()
-        rows, columns = where[pattern.indices], where[pattern.columns()]
-        matrix = from_entries(n, rows, columns, self.matrix.values)
+        about = self.about()
         return Natural(
-            matrix,
-            J,
+            _embedded(self.matrix, where, n),
+            scattered(self.J),
             labels,
             self.engine,
             constraints and Constraints(spread(constraints.A, where, n), constraints.e),
-            _with_rows(null, flat),
+            with_rows(null, flat),
             prior_null,
             None if self.sizes is None else scattered(self.sizes),
             None if self.centre is None else scattered(self.centre),
             self.logdet,
-            about and Origin(scattered(about[0]), scattered(about[1]), matrix, J),
-        )
-
-    def _unpinned(self) -> Sparse | None:
-        """The prior's null space, and the flat variables outside it."""
-        free = self.matrix.diagonal() == 0
-        if self.prior_null is not None:
-            free[self.prior_null.indices] = False
-        return _with_rows(self.prior_null, selection(np.flatnonzero(free), self.n))
-
-    def times(self, other: "Natural") -> "Natural":
-        labels, where = self.labels.joined(other.labels)
-        a, b = self.embedded(labels, np.arange(self.n)), other.embedded(labels, where)
-        if a.matrix.pattern is b.matrix.pattern:
-            matrix = Symmetric(a.matrix.pattern, a.matrix.values + b.matrix.values)
-        else:
-            matrix = a.matrix.plus(b.matrix.to_scipy())
-        null = prior_null = _shared_null(self.null, other.null, self.n, where)
-        if self.prior_null is not self.null or other.prior_null is not other.null:
-            prior_null = _shared_null(self._unpinned(), other._unpinned(), self.n, where)
-            if prior_null is not None:
-                informed = np.flatnonzero(abs(prior_null) @ matrix.diagonal())
-                prior_null = prior_null[informed] if len(informed) else None
-        constraints = reduced(joined(a.constraints, b.constraints), labels)
-        sizes = [part.sizes for part in (a, b) if part.sizes is not None]
-        total = np.sum(sizes, axis=0) if sizes else None
-        return Natural(matrix, a.J + b.J, labels, self.engine, constraints, null, prior_null, total)
+        ).near(about and (scattered(about[0]), scattered(about[1])))
 
 
-def _with_rows(V: Sparse | None, rows: Sparse) -> Sparse | None:
-    if not rows.shape[0]:
-        return V
-    return rows if V is None else sp.vstack([V, rows], format="csr")
+def require_finite(values: Floats, what: str) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} overflows float64. Change the units, so that it is nearer to 1.")
 
 
-def _shared_null(U: Sparse | None, V: Sparse | None, n: int, where: Ints) -> Sparse | None:
-    """Directions that are null for the first n variables, and for those at ``where``.
-
-    They are the pairs of null vectors, side by side, that agree on the shared variables.
-    """
-    if U is None and V is None:
-        return None
-    m, shared = len(where), np.flatnonzero(where < n)
-    parts = [sp.csr_array((0, size)) if W is None else W for W, size in ((U, n), (V, m))]
-    differences = selection(where[shared], n + m) - selection(n + shared, n + m)
-    pairs = unseen(sp.block_diag(parts, format="csr"), differences, exhaustive=False)
-    return None if pairs is None else pairs[:, np.r_[:n, n + np.flatnonzero(where >= n)]]
+def _embedded(matrix: Symmetric, where: Ints, n: int) -> Symmetric:
+    pattern, new = matrix.pattern, np.arange(matrix.n, n, dtype=np.int32)
+    if (where != np.arange(matrix.n)).any() or pattern.nnz + n >= 2**31:
+        return from_entries(n, where[pattern.indices], where[pattern.columns()], matrix.values)
+    indptr = np.concatenate([pattern.indptr, new + (pattern.nnz - matrix.n + 1)])
+    longer = intern(indptr, np.concatenate([pattern.indices, new]))
+    return Symmetric(longer, np.concatenate([matrix.values, np.zeros(len(new))]))

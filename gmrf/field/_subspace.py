@@ -4,18 +4,25 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from gmrf._checks import as_floats, as_sparse
-from gmrf._errors import listing
-from gmrf._labels import Labels
-from gmrf._types import Floats, Ints, MatrixLike, Sparse
-from gmrf.field._blocks import dense_rows, gram, row_norms, scale_rows, selection, square_blocks
-from gmrf.linalg import Symmetric
+from gmrf._types import Bools, Floats, Ints, Sparse
+from gmrf.field._blocks import (
+    dense_rows,
+    gram,
+    row_norms,
+    row_peaks,
+    scale_rows,
+    selection,
+    square_blocks,
+    without_columns,
+)
 
 # Relative to the numbers that made it: what is rounding, and what is too small to add rank.
-_ROUNDING = 1e-13
-_RANK = 1e-11
+ROUNDING = 1e-13
+RANK = 1e-11
 # Rows whose Gram matrix has no eigenvalue under this are independent, and fit to use as they are.
 _CLEAR = 1e-6
+# Up to this many rows of one entry make only small blocks.
+_FEW_SINGLE = 32
 # Data that tie more flat directions together are taken to fix them. The factorization checks.
 _MOST_TRACKED = 2000
 
@@ -25,10 +32,33 @@ def split_rows(A: Sparse, norms: Floats | None = None) -> tuple[Sparse, Sparse]:
 
     ``norms`` are the sizes against which rows count as zero, by default their own.
     """
-    k = A.shape[0]
     own = row_norms(A)
     norms = own if norms is None else norms
-    alive = np.flatnonzero(own > _RANK * norms)
+    single = np.flatnonzero((np.diff(A.indptr) == 1) & (own > np.sqrt(_CLEAR) * norms))
+    if len(single) > _FEW_SINGLE:
+        return _split_around(A, norms, single)
+    return _split_blocks(A, norms, own)
+
+
+def _split_around(A: Sparse, norms: Floats, single: Ints) -> tuple[Sparse, Sparse]:
+    """Eliminate rows of one entry first: one long row would join them all in a dense block."""
+    k, n = A.shape
+    pivots = np.sort(single[np.unique(A.indices[A.indptr[single]], return_index=True)[1]])
+    if len(pivots) == k:
+        return selection(pivots, k), selection(pivots[:0], k)
+    columns, others = A.indices[A.indptr[pivots]], np.delete(np.arange(k), pivots)
+    free = np.ones(n, bool)
+    free[columns] = False
+    rest, units = A[others], scale_rows(selection(pivots, k), 1 / A.data[A.indptr[pivots]])
+    E = selection(others, k) - rest[:, columns] @ units
+    rest = without_columns(rest, free)  # which is EA
+    T, Y = _split_blocks(rest, norms[others], row_norms(rest))
+    return _stacked([selection(pivots, k), T @ E]), Y @ E
+
+
+def _split_blocks(A: Sparse, norms: Floats, own: Floats) -> tuple[Sparse, Sparse]:
+    k = A.shape[0]
+    alive = np.flatnonzero(own > RANK * norms)
     plain, bases, relations = np.zeros(k, bool), [], []
     if len(alive) == 1:
         plain[alive] = True
@@ -45,11 +75,11 @@ def split_rows(A: Sparse, norms: Floats | None = None) -> tuple[Sparse, Sparse]:
                 else:
                     bases.append(_placed(T / norms[where], where, k))
                 relations.append(_placed(Y / norms[where], where, k))
-    dead = selection(np.flatnonzero(own <= _RANK * norms), k)
+    dead = selection(np.flatnonzero(own <= RANK * norms), k)
     return _stacked([selection(np.flatnonzero(plain), k), *bases]), _stacked([dead, *relations])
 
 
-def _clearly_independent(grams: Floats) -> np.ndarray:
+def _clearly_independent(grams: Floats) -> Bools:
     if grams.shape[1] == 1:
         return np.ones(len(grams), bool)
     if grams.shape[1] <= 32:
@@ -64,11 +94,11 @@ def _split_block(columns: Floats) -> tuple[Ints, Floats | None, Floats]:
     if len(columns) > 2 * k:  # pivoting is slow, so do it on the small triangle
         columns = np.asarray(np.linalg.qr(columns, mode="r"))
     R, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
-    rank = int((np.abs(R.diagonal()) > _RANK).sum())
+    rank = int((np.abs(R.diagonal()) > RANK).sum())
     Y = np.zeros((k - rank, k))
     Y[:, order[:rank]] = -scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:]).T
     Y[np.arange(k - rank), order[rank:]] = 1
-    Y[np.abs(Y) < _ROUNDING] = 0
+    Y[np.abs(Y) < ROUNDING] = 0
     if abs(R[rank - 1, rank - 1]) ** 2 > _CLEAR:
         return order[:rank], None, Y
     T = np.zeros((rank, k))
@@ -85,11 +115,18 @@ def _stacked(parts: list[Sparse]) -> Sparse:
     return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
 
 
+def with_rows(V: Sparse | None, rows: Sparse) -> Sparse | None:
+    """The span of V and of more rows, which are independent of it."""
+    if not rows.shape[0]:
+        return V
+    return rows if V is None else sp.vstack([V, rows], format="csr")
+
+
 def combine(T: Sparse, A: Sparse) -> Sparse:
     """TA, without the entries that are only what rounding left of a cancellation."""
     product = T @ A
     if T.nnz > T.shape[0]:
-        product = product.multiply(abs(product) > _ROUNDING * (abs(T) @ abs(A))).tocsr()
+        product = product.multiply(abs(product) > ROUNDING * (abs(T) @ abs(A))).tocsr()
     product.eliminate_zeros()
     product.sort_indices()
     return product
@@ -123,54 +160,31 @@ def unseen(V: Sparse | None, A: Sparse, *, exhaustive: bool = True) -> Sparse | 
     return combine(Y, V) if Y.shape[0] else None
 
 
+def indicators(group: Ints, member: Bools) -> Sparse | None:
+    """A row of ones for each group that has members."""
+    if not member.any():
+        return None
+    starts = np.zeros(len(group) + 1, np.int32)
+    np.cumsum(member, out=starts[1:])
+    V = sp.csc_array((np.ones(starts[-1]), group[member], starts)).tocsr()  # a counting sort
+    starts = np.unique(V.indptr)
+    return sp.csr_array((V.data, V.indices, starts), (len(starts) - 1, len(group)))
+
+
 def anchors(V: Sparse, weights: Floats) -> Ints:
-    """One variable for each row of V, such that V at those variables is far from singular."""
-    V = V.copy()
-    V.data *= weights[V.indices]
-    size = np.abs(V.data)
-    largest = np.repeat(np.maximum.reduceat(size, V.indptr[:-1]), np.diff(V.indptr))
-    peaks = np.flatnonzero(size == largest)
-    chosen = V.indices[peaks[np.searchsorted(peaks, V.indptr[:-1])]].astype(np.int64)
+    """One variable for each row of V, such that V at those variables is far from singular.
+
+    ``weights`` are precisions, which put the variables in comparable units.
+    """
+    chosen = row_peaks(V, weights)
     if np.bincount(V.indices).max() > 1:  # rows that overlap choose together, by pivoting
         overlap = sp.csr_array((np.ones(V.nnz), V.indices.copy(), V.indptr), V.shape)
         for blocks, _ in square_blocks(gram(overlap)):
             for rows in blocks if blocks.shape[1] > 1 else ():
                 support, values = dense_rows(V, rows)
-                for step, swap in enumerate(
-                    scipy.linalg.lapack.dgetrf(values, overwrite_a=True)[1]
-                ):
+                values *= np.sqrt(weights[support, None])
+                swaps = scipy.linalg.lapack.dgetrf(values, overwrite_a=True)[1]
+                for step, swap in enumerate(swaps):
                     support[[step, swap]] = support[[swap, step]]
                 chosen[rows] = support[: len(rows)]
     return chosen
-
-
-def as_null_space(basis: MatrixLike | None, matrix: Symmetric, labels: Labels) -> Sparse | None:
-    """Check the user's n × k basis. A variable with no precision at all is flat without saying."""
-    parts = []
-    if basis is not None:
-        if not sp.issparse(basis) or basis.ndim == 1:
-            basis = as_floats(basis, "null_space")
-            basis = basis[:, None] if basis.ndim == 1 else basis
-        basis = as_sparse(basis, "null_space")
-        if basis.shape[0] != matrix.n:
-            raise ValueError(f"null_space must have shape ({matrix.n}, k), not {basis.shape}.")
-        parts.append(basis.T.tocsr())
-        parts[0].eliminate_zeros()
-        _check_null(parts[0], matrix, labels)
-    if matrix.dominance == -np.inf:
-        filled = np.bincount(matrix.pattern.indices[matrix.values != 0], minlength=matrix.n)
-        parts.append(selection(np.flatnonzero(filled == 0), matrix.n))
-    return span(_stacked(parts)) if parts else None
-
-
-def _check_null(V: Sparse, matrix: Symmetric, labels: Labels) -> None:
-    P = matrix.to_scipy().T
-    image = V @ P
-    wrong = np.flatnonzero(row_norms(image) > _RANK * row_norms(abs(V) @ abs(P)))
-    if len(wrong):
-        row = image[wrong[:1]]
-        worst = row.indices[np.argsort(-np.abs(row.data), kind="stable")]
-        raise ValueError(
-            f"Column {wrong[0]} of null_space is not a null vector: P times it is "
-            f"{np.abs(row.data).max():.3g} in size at {listing(labels[worst[:1]])}."
-        )

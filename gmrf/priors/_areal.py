@@ -5,12 +5,12 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from gmrf._checks import as_flag, as_number
 from gmrf._config import resolve_engine
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
+from gmrf.field._subspace import indicators
 from gmrf.graph._adjacency import read_weights, undirected
 from gmrf.linalg._pattern import cache_clearers
 from gmrf.linalg._symmetric import Symmetric
@@ -52,13 +52,8 @@ class Neighbourhood:
     @cached_property
     def levels(self) -> Sparse | None:
         """The null space of the intrinsic prior: a column for each component but the islands."""
-        sizes = np.bincount(self.components)
-        if sizes.max() == 1:
-            return None
-        members = np.argsort(self.components, kind="stable")
-        members = members[~self.islands[members]]
-        indptr = np.r_[0, np.cumsum(sizes[sizes > 1])]
-        return sp.csc_array((np.ones(len(members)), members, indptr), (self.n, len(indptr) - 1))
+        rows = indicators(self.components, ~self.islands)
+        return None if rows is None else rows.T
 
     def _unit_icar(self) -> GMRF:
         # Scaling and log-determinants need a factor, whatever engine the prior itself gets.

@@ -5,18 +5,15 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.linalg import eigvalsh, inv, lstsq, slogdet
+from numpy.linalg import eigvalsh, inv, slogdet
 from scipy.linalg import null_space
 from scipy.stats import multivariate_normal
 
 from gmrf import GMRF, NotPositiveDefiniteError
+from tests.field.dense import assert_moments, on_support, pinv
 from tests.shapes import close, laplacian, lattice, path, precision, shuffled, star
 
 pytestmark = pytest.mark.usefixtures("engine")
-
-
-def pinv(P):
-    return np.linalg.pinv(P, 1e-10)
 
 
 def second_differences(n):
@@ -40,24 +37,11 @@ def prior(request, engine):
     return GMRF(P, mean=mean, null_space=null_space(P.toarray()))
 
 
-def on_support(P, J, A, e):
-    """Mean, covariance and log-determinant of (P, J) restricted to Ax = e."""
-    N, x = null_space(A), lstsq(A, e)[0]
-    cov = N @ inv(N.T @ P @ N) @ N.T
-    return x + cov @ (J - P @ x), cov, slogdet(N.T @ P @ N)[1]
-
-
 def with_random_constraints(field, extra=2):
     rng = np.random.default_rng(2)
     k = extra + (0 if field.null_space is None else field.null_space.shape[1])
     A, e = rng.normal(size=(k, len(field))), rng.normal(size=k)
     return field.constrain(A, e), on_support(field.P.toarray(), field.J, A, e)
-
-
-def assert_moments(field, mean, cov, tolerance=1e-8):
-    np.testing.assert_allclose(field.mean(), mean, atol=tolerance * (1 + np.abs(mean).max()))
-    close(field.cov(), cov, tolerance)
-    close(field.var(), np.diag(cov), tolerance)
 
 
 def test_constrained_covariance_is_the_pseudo_inverse(prior):

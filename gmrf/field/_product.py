@@ -1,0 +1,65 @@
+"""The product of two densities, over the union of their labels."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from gmrf._types import Ints, Sparse
+from gmrf.field._blocks import selection
+from gmrf.field._constraints import joined, reduced
+from gmrf.field._natural import Natural, require_finite
+from gmrf.field._subspace import unseen, with_rows
+from gmrf.linalg import Symmetric
+
+
+def product(left: Natural, right: Natural) -> Natural:
+    """P and J add, the constraints join, and the directions that both leave flat stay so."""
+    labels, where = left.labels.joined(right.labels)
+    a, b = left.embedded(labels, np.arange(left.n)), right.embedded(labels, where)
+    with np.errstate(over="ignore"):
+        if a.matrix.pattern is b.matrix.pattern:
+            matrix = Symmetric(a.matrix.pattern, a.matrix.values + b.matrix.values)
+        else:
+            matrix = a.matrix.plus(b.matrix.to_scipy())
+        J = a.J + b.J
+    require_finite(J, "The product's J")
+    null = prior_null = _shared_null(left.null, right.null, left.n, where)
+    if _is_intrinsic(left) != _is_intrinsic(right):
+        # The other acts as data do, so the prior's null space is remembered as in ``observe``.
+        prior_null = (a if _is_intrinsic(left) else b).prior_null
+    elif left.prior_null is not left.null or right.prior_null is not right.null:
+        prior_null = _shared_null(_unpinned(left), _unpinned(right), left.n, where)
+        if prior_null is not None:
+            informed = np.flatnonzero(abs(prior_null) @ matrix.diagonal())
+            prior_null = prior_null[informed] if len(informed) else None
+    constraints = reduced(joined(a.constraints, b.constraints), labels)
+    sizes = [part.sizes for part in (a, b) if part.sizes is not None]
+    total = np.sum(sizes, axis=0) if sizes else None
+    return Natural(matrix, J, labels, left.engine, constraints, null, prior_null, total)
+
+
+def _is_intrinsic(natural: Natural) -> bool:
+    """Whether the prior was flat along more than single variables, which a likelihood is too."""
+    V = natural.prior_null
+    return V is not None and V.nnz > V.shape[0]
+
+
+def _unpinned(natural: Natural) -> Sparse | None:
+    """The prior's null space, and the flat variables outside it."""
+    free = natural.matrix.diagonal() == 0
+    if natural.prior_null is not None:
+        free[natural.prior_null.indices] = False
+    return with_rows(natural.prior_null, selection(np.flatnonzero(free), natural.n))
+
+
+def _shared_null(U: Sparse | None, V: Sparse | None, n: int, where: Ints) -> Sparse | None:
+    """Directions that are null for the first n variables, and for those at ``where``.
+
+    They are the pairs of null vectors, side by side, that agree on the shared variables.
+    """
+    if U is None and V is None:
+        return None
+    m, shared = len(where), np.flatnonzero(where < n)
+    parts = [sp.csr_array((0, size)) if W is None else W for W, size in ((U, n), (V, m))]
+    differences = selection(where[shared], n + m) - selection(n + shared, n + m)
+    pairs = unseen(sp.block_diag(parts, format="csr"), differences, exhaustive=False)
+    return None if pairs is None else pairs[:, np.r_[:n, n + np.flatnonzero(where >= n)]]

@@ -1,0 +1,75 @@
+"""What ``constrain()`` removes, however the field came about."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from gmrf import GMRF, NotPositiveDefiniteError, priors
+from tests.field.dense import assert_moments, pinv
+from tests.shapes import close, laplacian, lattice, path, shuffled, star
+
+Y = np.array([1.0, np.nan, -2, 0.5, np.nan])
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_product_with_a_likelihood_equals_observing(order):
+    walk, seen = priors.random_walk(5, order), np.flatnonzero(~np.isnan(Y))
+    expected = walk.observe(Y, noise_var=1).constrain()
+    on_some = GMRF(np.eye(3), mean=Y[seen], labels=seen)
+    on_all = GMRF(np.diag(1.0 - np.isnan(Y)), np.nan_to_num(Y))
+    for product in (walk * on_some, walk * on_all, on_all * walk, walk * on_some.extend([1, 4])):
+        assert_moments(product.constrain(), expected.mean(), expected.cov())
+    close((on_some * walk).constrain().var(at=range(5)), expected.var())
+
+
+def test_a_product_of_intrinsic_priors_keeps_what_both_leave_flat_through_data():
+    first, second, data = priors.random_walk(5), priors.random_walk(5, 2), priors.iid(5)
+    expected = (first * second).constrain().observe(np.zeros(5), noise_var=1).cov()
+    for product in (first * second * data, first * (data * second)):
+        close(product.constrain().cov(), expected)
+
+
+def test_an_undeclared_laplacian_is_constrained_in_each_component(engine):
+    W = shuffled(sp.block_diag([star(6) / 3, lattice(3, 4) * 1e3, [[0]], path(5)], format="csr"))
+    P = laplacian(W)
+    close(GMRF(P).constrain().cov(), pinv(P.toarray()), 1e-8)
+    y = np.sin(np.arange(24))
+    before = GMRF(P).constrain().observe(y, noise_var=2)
+    assert_moments(GMRF(P).observe(y, noise_var=2).constrain(), before.mean(), before.cov())
+    with pytest.raises(NotPositiveDefiniteError):
+        GMRF(P).logdet()
+
+
+def test_only_the_singular_components_of_a_laplacian_are_constrained():
+    P = sp.block_diag([laplacian(path(3)), laplacian(path(3)) + np.diag([1e-3, 0, 0])] * 2).tocoo()
+    joined = sp.coo_array((np.r_[P.data, 0, 0], (np.r_[P.row, 0, 6], np.r_[P.col, 6, 0])))
+    close(GMRF(joined).constrain().cov(), pinv(P.toarray()), 1e-8)
+
+
+def test_any_other_undeclared_null_space_is_refused_at_once():
+    with pytest.raises(NotPositiveDefiniteError, match=r"'a', 'b', 'c', 'd'.*null_space="):
+        GMRF(priors.random_walk(4, 2).P, labels=list("abcd")).constrain()
+
+
+def test_a_proper_field_has_nothing_to_constrain():
+    for g in (priors.iid(3), priors.sar(path(5), 0.9), GMRF(np.eye(3) + 5)):
+        assert g.constrain() is g
+
+
+def test_constrain_is_advised_only_where_it_helps():
+    with pytest.raises(NotPositiveDefiniteError, match=r"variable 'new'.*condition") as caught:
+        priors.random_walk(3).extend(["new"]).constrain().var()
+    assert ".constrain()" not in str(caught.value)
+
+
+@pytest.mark.parametrize("gap", [1e-7, 1e-12])
+def test_nearly_tied_locations_are_named(gap):
+    walk = priors.random_walk(np.sort(np.r_[np.linspace(0, 1, 200), 0.5, 0.5 + gap]), 2, scale=True)
+    with pytest.raises(NotPositiveDefiniteError, match=r"100, 101 are nearly tied.*np.unique"):
+        walk.observe(np.zeros(202), noise_var=1).var()
+
+
+def test_no_tie_is_blamed_where_there_is_none():
+    with pytest.raises(NotPositiveDefiniteError) as caught:
+        GMRF(priors.random_walk(200, 2).P).var()
+    assert "tied" not in str(caught.value)

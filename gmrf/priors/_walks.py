@@ -57,7 +57,7 @@ def random_walk(
     cyclic, scale = as_flag(cyclic, "cyclic"), as_flag(scale, "scale")
     if order > 2:
         raise ValueError(f"order must be 1 or 2, not {order}.")
-    locations = as_increasing(n, "n") if np.ndim(n) else None
+    locations = as_increasing(n, "n") if np.iterable(n) and not isinstance(n, str) else None
     size = as_count(n, "n") if locations is None else len(locations)
     if size <= order:
         raise ValueError(f"A walk of order {order} needs over {order} variables, not {size}.")

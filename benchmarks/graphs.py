@@ -52,12 +52,12 @@ def queries(g):
         print(f"{name} of {len(g):,} variables: {best_time(job, budget=0.1)[0]:.4f} s")
 
 
-def fit(g):
+def fit(g, kind):
     X = g.sample(100, rng=0)
     seconds, fitted = best_time(lambda: gmrf.GMRF.from_samples(X, g), budget=0.2)
     C, Z = fitted.selected_cov().tocoo(), X - X.mean(axis=0)
     agree(C.data, np.mean(Z[:, C.row] * Z[:, C.col], axis=0))
-    print(f"from_samples, {len(X)} samples of {len(g):,} variables: {seconds:.2f} s")
+    print(f"from_samples, {len(X)} samples of {len(g):,} variables, {kind}: {seconds:.2f} s")
 
 
 def main():
@@ -66,4 +66,5 @@ def main():
     for side in (10, 300):
         conversion(lattice_field(side))
     queries(large)
-    fit(lattice_field(100))
+    fit(lattice_field(100), "CAR")
+    fit(gmrf.priors.matern(gmrf.Mesh.grid((30, 30)), range=15), "smooth")

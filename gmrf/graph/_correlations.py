@@ -7,12 +7,13 @@ import numpy as np
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints
-from gmrf.linalg import Pattern
+from gmrf.linalg import Pattern, Symmetric
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._tree import Tree
 
 _SINGULAR = 1e-13  # the least eigenvalue of a correlation matrix, for each variable
 _BATCH = 2**22  # entries
+_MOST_NEAR, _MOST_STARTS = 200, 16  # in the search for a clique
 
 
 class Correlations:
@@ -22,25 +23,30 @@ class Correlations:
     """
 
     def __init__(self, Z: Floats, pattern: Pattern, labels: Labels) -> None:
-        self.Z, self.pattern, self.labels = Z, pattern, labels
-        self.rows, self.columns = pattern.indices, pattern.columns()
-        self.values = self.between(self.rows, self.columns)
-        perfect = (np.abs(self.values) > 1 - 2 * _SINGULAR) & (self.rows < self.columns)
-        if perfect.any():
-            raise self.singular(np.r_[self.rows[perfect][0], self.columns[perfect][0]])
+        self.count, self.pattern, self.labels = Z.shape[1], pattern, labels
+        self.values = np.empty(pattern.nnz)
+        _row_products(Z, pattern.indptr, pattern.indices, pattern.mirror, self.values)
+        rows, columns = pattern.indices, pattern.columns()
+        perfect = (np.abs(self.values) > 1 - 2 * _SINGULAR) & (rows < columns)
+        self._cliques(np.c_[rows[perfect], columns[perfect]][:1])
 
-    def between(self, i: Ints, j: Ints) -> Floats:
-        """S[i, j], on the pattern or off it."""
-        values = np.empty(i.size)
-        _row_products(self.Z, i.astype(np.int32), j.astype(np.int32), values)
-        return values
+    def refuse_collinear_clique(self, P: Symmetric) -> None:
+        """A clique with a singular S proves that there is no maximum. P grows without end there.
 
-    def singular(self, variables: Ints) -> NotPositiveDefiniteError:
-        return NotPositiveDefiniteError(
-            f"The likelihood has no maximum: in these {self.Z.shape[1]:,} samples, {{variables}} "
-            "are collinear, or too nearly so. Use more samples, or fewer edges among them.",
-            self.labels[np.sort(variables)],
-        )
+        Looks at the variable of greatest precision: from each of its strongest neighbours in turn,
+        a clique grows by the strongest that is joined to all so far.
+        """
+        centre = P.diagonal().argmax()
+        entries = slice(*self.pattern.indptr[centre : centre + 2])
+        near = self.pattern.indices[entries][np.argsort(-np.abs(P.values[entries]))[:_MOST_NEAR]]
+        joined = self._locate(near[None])[0] >= 0
+        np.fill_diagonal(joined, False)
+        for start in range(min(len(near), _MOST_STARTS)):
+            clique, free = [start], joined[start].copy()
+            while free.any():
+                clique.append(int(free.argmax()))
+                free &= joined[clique[-1]]
+            self._cliques(near[None, clique])
 
     def chordal_precision(self, tree: Tree) -> Floats:
         """P = Σⱼ S[j ∪ Nⱼ]⁻¹ − S[Nⱼ]⁻¹ if the order leaves no fill, with Nⱼ j's later neighbours.
@@ -52,19 +58,35 @@ class Correlations:
         starts, sizes = np.r_[own, own + 1], np.r_[counts, counts - 1]
         weights = np.r_[1 - np.bincount(tree.parent[nested], minlength=n + 1)[:n], nested - 1]
         P = np.zeros(self.pattern.nnz)
-        for terms, places in batches(starts, sizes * (weights != 0)):
-            members = tree.order[tree.neighbours[places]]
-            i, j = pairs(members)
-            where = self.pattern.locate(i.ravel(), j.ravel())
-            blocks = self.values[where].reshape(i.shape)
-            least = np.linalg.eigvalsh(blocks)[:, 0]
-            if least.min() < _SINGULAR * members.shape[1]:
-                raise self.singular(members[least.argmin()])
-            np.add.at(P, where, (weights[terms, None, None] * np.linalg.inv(blocks)).ravel())
+        for terms, places in _batches(starts, sizes * (weights != 0)):
+            where, blocks = self._cliques(tree.order[tree.neighbours[places]])
+            np.add.at(
+                P, where.ravel(), (weights[terms, None, None] * np.linalg.inv(blocks)).ravel()
+            )
         return (P + P[self.pattern.mirror]) / 2
 
+    def _locate(self, members: Ints) -> Ints:
+        """The entries of a square block for each row of ``members``, or −1."""
+        i, j = np.broadcast_arrays(members[:, :, None], members[:, None, :])
+        return self.pattern.locate(i.ravel(), j.ravel()).reshape(i.shape)
 
-def batches(starts: Ints, sizes: Ints) -> Iterator[tuple[Ints, Ints]]:
+    def _cliques(self, members: Ints) -> tuple[Ints, Floats]:
+        """The entries and the values of S on each row of ``members``. Refuses singular ones."""
+        where = self._locate(members)
+        blocks = self.values[where]
+        least = np.linalg.eigvalsh(blocks)[:, 0]
+        if least.min(initial=1) < _SINGULAR * members.shape[1]:
+            worst = least.argmin()
+            shares = np.abs(np.linalg.eigh(blocks[worst])[1][:, 0])
+            raise NotPositiveDefiniteError(
+                f"The likelihood has no maximum: in these {self.count:,} samples, {{variables}} "
+                "are collinear, or too nearly so. Use more samples, or fewer edges among them.",
+                self.labels[np.sort(members[worst, shares > 1e-6])],
+            )
+        return where, blocks
+
+
+def _batches(starts: Ints, sizes: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Ranges of equal length together: which ones they are, and a row of indices for each."""
     for size in np.unique(sizes[sizes > 0]).tolist():
         which = np.flatnonzero(sizes == size)
@@ -72,16 +94,13 @@ def batches(starts: Ints, sizes: Ints) -> Iterator[tuple[Ints, Ints]]:
             yield part, starts[part, None] + np.arange(size)
 
 
-def pairs(members: Ints) -> tuple[Ints, Ints]:
-    """The rows and columns of a square block for each row of ``members``."""
-    rows, columns = np.broadcast_arrays(members[:, :, None], members[:, None, :])
-    return rows, columns
-
-
 @bare_kernel
-def _row_products(Z: Floats, first: Ints, second: Ints, products: Floats) -> None:
-    for e in range(len(products)):
-        i, j, total = first[e], second[e], 0.0
-        for k in range(Z.shape[1]):
-            total += Z[i, k] * Z[j, k]
-        products[e] = total
+def _row_products(Z: Floats, indptr: Ints, indices: Ints, mirror: Ints, products: Floats) -> None:
+    for j in range(len(Z)):
+        for p in range(indptr[j], indptr[j + 1]):
+            i, total = indices[p], 0.0
+            if i > j:
+                break
+            for k in range(Z.shape[1]):
+                total += Z[i, k] * Z[j, k]
+            products[p] = products[mirror[p]] = total

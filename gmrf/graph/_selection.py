@@ -1,44 +1,45 @@
-"""Minimise tr(SP) − log det P over the P with a given pattern.
+"""Minimise ½ tr(SP) − ½ log det P over the P with a given pattern.
 
-The gradient is S − P⁻¹ on the pattern, which one selected inversion gives. Matrices are held as
-their values on the pattern, both triangles, so a dot product of two is the trace of their product.
+The gradient is S − P⁻¹ on the pattern, which one selected inversion gives. The search is L-BFGS,
+started from a sparse inverse of the Hessian that is renewed as P moves.
 """
 
 import itertools
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse as sp
 
 from gmrf._errors import NotPositiveDefiniteError
-from gmrf._types import Floats, Ints
-from gmrf.graph._correlations import Correlations, batches, pairs
+from gmrf._types import Floats, Sparse
+from gmrf.graph._correlations import Correlations
+from gmrf.graph._hessian import Parameters, blocks_in_factor, blocks_in_sweep
 from gmrf.graph._summary import elimination
-from gmrf.linalg import Factor, Symmetric, analysis_of, factorize, from_triangles
+from gmrf.linalg import Factor, Symmetric, factorize
 from gmrf.linalg._threads import serial_blas
 
 # The largest error left in a correlation; and what is accepted where rounding allows no better.
 _TOLERANCE, _ROUNDING_TOLERANCE = 1e-10, 1e-7
-_PATIENCE, _NEWTON_PATIENCE = 2500, 100  # steps in which the error must halve
-_MEMORY = 15
-# Once the error is this small, P⁻¹ is less noisy than S: it renews the preconditioner now and then.
-_NEAR, _RENEWAL = 0.1, 400
-_MOST_NEWTON_PARAMETERS = 600
-_MOST_DEGREE, _MOST_PRECONDITIONER_FLOPS = 64, 2e11
+# Steps in which the error must halve: at first, and with and without the blocks of a sweep.
+_EASY, _PATIENCE, _LONG_PATIENCE = 12, 300, 2500
+_MEMORY = 8
+# The Hessian is renewed when a diagonal entry of P has changed by this factor, or after this many
+# steps that were not all tiny.
+_DRIFT, _AGE = 2.0, 20
 
 
 class _Point(NamedTuple):
-    P: Floats
+    theta: Floats
+    P: Symmetric
+    factor: Factor
     value: float
     gradient: Floats
-    factor: Factor
+    error: float
 
-    @property
-    def error(self) -> float:
-        return float(np.abs(self.gradient).max())
+    def is_within(self, tolerance: float) -> bool:
+        # tr(SP) − n is zero at a maximum, but stays near −1 while P runs off to infinity.
+        return self.error <= tolerance and abs(float(self.theta @ self.gradient)) < 0.005
 
 
 def select(S: Correlations, engine: str) -> Floats:
@@ -47,130 +48,111 @@ def select(S: Correlations, engine: str) -> Floats:
     if 2 * tree.counts.sum() == S.pattern.nnz + S.pattern.n:
         return S.chordal_precision(tree)
     with serial_blas():  # its vector products are too short to share out
-        return _Search(S, engine).run()
+        return _Search(S, engine).run().values
 
 
 class _Search:
-    """Newton's method for few parameters, and preconditioned L-BFGS for many."""
-
     def __init__(self, S: Correlations, engine: str) -> None:
-        self.S, self.engine = S, engine
-        self.upper = np.flatnonzero(S.rows <= S.columns)  # one entry for each parameter
-        self.parameter = np.empty(S.pattern.nnz, int)
-        self.parameter[self.upper] = np.arange(len(self.upper))
-        self.parameter[S.pattern.mirror[self.upper]] = self.parameter[self.upper]
+        self.S, self.engine, self.parameters = S, engine, Parameters(S.pattern)
+        self.target = S.values[self.parameters.entries]
+        self.blocks, self.patience = blocks_in_factor(self.parameters, engine), _EASY
+        # Each step's move, the change of gradient, and their product.
         self.history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-        self.exact = len(self.upper) <= _MOST_NEWTON_PARAMETERS
-        self.precondition: Callable[[Floats], Floats] = np.copy
+        self.length = 1.0  # of the last step, as a share of what was proposed
 
-    def run(self) -> Floats:
-        S, patience = self.S, _NEWTON_PATIENCE if self.exact else _PATIENCE
-        here = best = self.evaluate((S.rows == S.columns).astype(float))
-        if not self.exact:  # a block of sample correlations needs a few samples for each row
-            self.precondition = self.preconditioner(S.between, S.Z.shape[1] // 3)
+    def run(self) -> Symmetric:
+        start = np.zeros(len(self.target))
+        start[self.parameters.diagonal] = 0.5
+        here = best = self.evaluate(start)
+        self.renew(here)
         mark, marked_at = here.error, 0
         for count in itertools.count(1):
-            if self.is_within(here, _TOLERANCE):
+            if here.is_within(_TOLERANCE):
                 return here.P
-            if not self.exact and count % _RENEWAL == 0 and here.error < _NEAR:
-                self.precondition = self.preconditioner(here.factor.solver.entries, _MOST_DEGREE)
-            step = self.newton_step(here) if self.exact else self.quasi_newton_step(here)
-            if count > marked_at + patience or (there := self.along(here, step)) is None:
-                break
-            move, change = there.P - here.P, there.gradient - here.gradient
-            if (curvature := float(move @ change)) > 0:
-                self.history.append((move, change, curvature))
+            there = self.advance(here)
+            if there is None or count > marked_at + self.patience:
+                if self.patience != _EASY:
+                    break
+                self.try_harder(here)
+                continue
             here, best = there, there if there.error < best.error else best
             if here.error < mark / 2:
                 mark, marked_at = here.error, count
-        if self.is_within(best, _ROUNDING_TOLERANCE):
+            if self.is_stale(here):
+                self.renew(here)
+            if count.bit_count() == 1 and count >= 16:
+                self.S.refuse_collinear_clique(here.P)
+        if best.is_within(_ROUNDING_TOLERANCE):
             return best.P
+        self.S.refuse_collinear_clique(here.P)
         raise self.failure(here, count)
 
+    def try_harder(self, here: _Point) -> None:
+        better = blocks_in_sweep(self.parameters, self.engine)
+        self.blocks, self.patience = (
+            (better, _PATIENCE) if better else (self.blocks, _LONG_PATIENCE)
+        )
+        self.history.clear()
+        self.renew(here)
+
+    def renew(self, here: _Point) -> None:
+        with suppress(np.linalg.LinAlgError):  # another order may judge P singular: keep the last
+            self.R: Sparse = self.blocks.whitener(here.P, here.factor, self.engine)
+        self.Rt, self.base, self.age, self.travelled = self.R.T, here.P.diagonal(), 0, 0.0
+
+    def is_stale(self, here: _Point) -> bool:
+        drift = np.abs(np.log(here.P.diagonal() / self.base)).max()
+        return drift > np.log(_DRIFT) or (self.age >= _AGE and self.travelled > 0.1)
+
     def failure(self, here: _Point, steps: int) -> NotPositiveDefiniteError:
-        unexplained = 1 / here.P[self.S.pattern.diagonal]
+        unexplained = 1 / here.P.diagonal()
         worst = np.flatnonzero(unexplained < 100 * unexplained.min())
         return NotPositiveDefiniteError(
             f"No maximum of the likelihood was found in {steps:,} steps, and there may be none: "
-            f"in these {self.S.Z.shape[1]:,} samples, neighbours explain all but "
+            f"in these {self.S.count:,} samples, neighbours explain all but "
             f"{unexplained[worst].max():.0e} of the variance of {{variables}}. "
             "Use more samples, or a graph with fewer edges.",
             self.S.labels[worst],
         )
 
-    def is_within(self, point: _Point, tolerance: float) -> bool:
-        # tr(SP) − n is zero at a maximum, but stays near −1 while P runs off to infinity.
-        return point.error <= tolerance and abs(float(point.P @ point.gradient)) < 0.01
+    def evaluate(self, theta: Floats) -> _Point:
+        P = self.parameters.matrix(theta)
+        factor = factorize(P, self.engine)
+        value = float(self.target @ theta) - factor.logdet() / 2
+        gradient = self.target - factor.solver.entries_on(P.pattern)[self.parameters.entries]
+        return _Point(theta, P, factor, value, gradient, float(np.abs(gradient).max()))
 
-    def noise(self, point: _Point) -> float:
-        """Rounding in the value."""
-        return 1e-14 * float(np.abs(point.P).sum())
-
-    def evaluate(self, P: Floats) -> _Point:
-        factor = factorize(Symmetric(self.S.pattern, P), self.engine)
-        value = float(self.S.values @ P) - factor.logdet()
-        return _Point(P, value, self.S.values - factor.solver.entries_on(self.S.pattern), factor)
-
-    def along(self, here: _Point, step: Floats) -> _Point | None:
+    def advance(self, here: _Point) -> _Point | None:
         """Backtrack to a positive definite P that is better, by its value or else its slope."""
-        slope = float(here.gradient @ step)
-        for length in 3.0 ** -np.arange(25 if slope < 0 else 0):
+        step = self.direction(here.gradient)
+        slope, noise = float(here.gradient @ step), 1e-14 * float(np.abs(here.theta).sum())
+        for length in min(3 * self.length, 1) * 3.0 ** -np.arange(25 if slope < 0 else 0):
             try:
-                there = self.evaluate(here.P + length * step)
+                there = self.evaluate(here.theta + length * step)
             except np.linalg.LinAlgError:
                 continue
-            rise = there.value - here.value
-            if abs(rise) <= self.noise(here):
-                rise = length * (slope + float(there.gradient @ step)) / 2
-            if rise <= 1e-4 * length * slope:
+            change = there.gradient - here.gradient
+            curvature, rise = length * float(step @ change), there.value - here.value
+            if (
+                rise if abs(rise) > noise else length * slope + curvature / 2
+            ) <= 1e-4 * length * slope:
+                self.length, self.age = length, self.age + 1
+                if curvature > 0:
+                    self.history.append((length * step, change, curvature))
+                    self.travelled += curvature**0.5  # about the relative change in Σ
                 return there
         return None
 
-    def newton_step(self, here: _Point) -> Floats:
-        """The Hessian maps D to ΣDΣ, with entries ΣᵢₖΣⱼₗ + ΣᵢₗΣⱼₖ for the pairs ij and kl."""
-        i, j = self.S.rows[self.upper], self.S.columns[self.upper]
-        cov = here.factor.solve(np.eye(self.S.pattern.n))
-        H = cov[np.ix_(i, i)] * cov[np.ix_(j, j)] + cov[np.ix_(i, j)] * cov[np.ix_(j, i)]
-        H.flat[:: len(H) + 1] *= 1 + 1e-14  # damping alters the path, never the answer
-        _, step, failed = scipy.linalg.lapack.dposv(H, -here.gradient[self.upper])
-        return (step * (1 + (i == j)) * (not failed))[self.parameter]
-
-    def quasi_newton_step(self, here: _Point) -> Floats:
+    def direction(self, gradient: Floats) -> Floats:
         """The two-loop recursion (Nocedal, 1980)."""
-        step, weights = -here.gradient, []
+        step, weights = -gradient, []
         for move, change, curvature in reversed(self.history):
             weights.append(move @ step / curvature)
             step -= weights[-1] * change
-        step = self.precondition(step)
+        step = self.Rt @ (self.R @ step)
         if self.history:
             _, change, curvature = self.history[-1]
-            step *= curvature / (change @ self.precondition(change))
+            step *= curvature / np.square(self.R @ change).sum()
         for move, change, curvature in self.history:
             step += (weights.pop() - change @ step / curvature) * move
         return step
-
-    def preconditioner(
-        self, covariance: Callable[[Ints, Ints], Floats], most_degree: int
-    ) -> Callable[[Floats], Floats]:
-        """The inverse Hessian of regressing each variable on its neighbours, which is sparse.
-
-        The likelihood's Hessian has about the condition of P squared, and this removes one power.
-        """
-        S, pattern = self.S, self.S.pattern
-        regressed = pattern.degrees <= min(most_degree, _MOST_DEGREE)
-        alone = self.parameter[~regressed[S.columns]]
-        parts: list[tuple[Floats, Ints, Ints]] = [(np.ones(len(alone)), alone, alone)]
-        for centres, entries in batches(pattern.indptr[:-1], pattern.degrees * regressed):
-            i, j = pairs(S.rows[entries])
-            blocks = covariance(i.ravel(), j.ravel()).reshape(i.shape) + 1e-10 * (i == j)
-            own = np.diagonal(np.linalg.inv(blocks), 0, 1, 2)[S.rows[entries] == centres[:, None]]
-            parts.append((blocks / own[:, None, None], *pairs(self.parameter[entries])))
-        values, rows, columns = (np.concatenate([p[k].ravel() for p in parts]) for k in range(3))
-        M = from_triangles(sp.coo_array((values, (rows, columns))).tocsr())
-        try:
-            if analysis_of(M.pattern, self.engine).flops > _MOST_PRECONDITIONER_FLOPS:
-                return np.copy
-            factor = factorize(M, self.engine)
-        except (MemoryError, np.linalg.LinAlgError):
-            return np.copy  # more steps, to the same answer
-        return lambda D: factor.solve(np.bincount(self.parameter, D))[self.parameter]

@@ -30,6 +30,9 @@ def test_the_covariance_matches_the_samples_on_the_graph(shape, engine):
         (lambda: priors.car(lattice(20, 20), 0.9), 6),
         (lambda: priors.matern(Mesh.grid((14, 14)), 6), 100),
         (lambda: priors.matern(Mesh.grid((7, 7)), 15), 100),
+        (lambda: priors.car(lattice(20, 20), 0.9), 4),
+        (lambda: priors.car(nx.wheel_graph(60), 0.99), 20),
+        (lambda: priors.matern(Mesh.grid((16, 16)), 15), 15),
         (lambda: priors.ar(300, 0.999), 10),
     ],
 )
@@ -37,6 +40,23 @@ def test_few_samples_and_strong_correlation(truth, count):
     g = truth()
     X = g.sample(count, rng=0)
     assert_is_maximum(GMRF.from_samples(X, g), X, g.P)
+
+
+def test_a_graph_too_costly_to_sweep_reaches_the_same_maximum(monkeypatch):
+    monkeypatch.setattr("gmrf.graph._selection.blocks_in_sweep", lambda *_: None)
+    g = priors.matern(Mesh.grid((8, 8)), 6)
+    X = g.sample(50, rng=0)
+    assert_is_maximum(GMRF.from_samples(X, g), X, g.P)
+
+
+def test_a_cycle_may_have_no_maximum_though_no_clique_is_collinear():
+    # Three samples leave each variable an angle. A cycle needs them out of order.
+    plane = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
+    X = plane.T @ [np.cos([0, 0.3, 0.7, 1.2]), np.sin([0, 0.3, 0.7, 1.2])]
+    W = nx.to_scipy_sparse_array(nx.cycle_graph(4))
+    with pytest.raises(NotPositiveDefiniteError, match="No maximum"):
+        GMRF.from_samples(X, W)
+    assert_is_maximum(GMRF.from_samples(X[:, [0, 2, 1, 3]], W), X[:, [0, 2, 1, 3]], W)
 
 
 def test_a_table_is_joined_to_the_graph_by_label():
@@ -62,7 +82,7 @@ def test_samples_without_a_maximum_are_refused():
         GMRF.from_samples(X[:, [0, 1, 1, 3]], nx.cycle_graph("abcd"))
     assert caught.value.variables == ["b", "c"]
     wheel = np.c_[X, X[:, 0] + X[:, 1]]
-    with pytest.raises(NotPositiveDefiniteError, match="No maximum") as caught:
+    with pytest.raises(NotPositiveDefiniteError, match="collinear") as caught:
         GMRF.from_samples(wheel[:, [4, 0, 1, 2, 3]], nx.wheel_graph(5))
     assert sorted(caught.value.variables) == [0, 1, 2]
     for bad, message in [

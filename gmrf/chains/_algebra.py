@@ -24,7 +24,6 @@ from gmrf.linalg._dense import OVERWRITE, PLAIN, multiply
 from gmrf.linalg._jit import helper
 from gmrf.linalg._simd import LANES
 
-LARGEST_UNROLLED = 4
 Flag: TypeAlias = Any  # NumPy's booleans, such as PLAIN and ADD
 ONE: Any = np.intp(1)  # numba would compile a function anew for the literal
 
@@ -33,11 +32,6 @@ class Size(NamedTuple):
     k: int
     rows: int  # k, and the zeros that pad it
     unrolled: bool
-
-
-def unrolling(k: int) -> tuple[int, ...]:
-    """The first argument of a kernel."""
-    return (0,) * k if k <= LARGEST_UNROLLED else ()
 
 
 @helper

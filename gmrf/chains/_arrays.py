@@ -30,6 +30,10 @@ class Belief(NamedTuple):
 
     δ is the unknown part of the first state, and the rows say that Uδ = z + N(0, 1 / weight).
     Keeping it apart from ``cov`` makes a flat start exact and a vague one harmless.
+
+    ``counts`` holds how many entries of δ are determined, which come first; how many there are;
+    and the step of the last review. A review that merges δ sets the first two to zero, and leaves
+    ``loading`` as that of the state predicted for its step.
     """
 
     mean: Floats
@@ -38,7 +42,7 @@ class Belief(NamedTuple):
     U: Floats  # unit upper triangular
     z: Floats
     weight: Floats
-    counts: Ints  # how many entries of δ are determined, which come first, and how many there are
+    counts: Ints
 
 
 class Trace(NamedTuple):

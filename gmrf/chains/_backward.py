@@ -28,13 +28,14 @@ from gmrf.chains._algebra import (
 from gmrf.chains._arrays import Dynamics, Message, Rows, Scores, Trace
 from gmrf.chains._carry import carry, carry_vector, sandwich
 from gmrf.chains._inline import inlined
+from gmrf.chains._sizes import sized_kernel
 from gmrf.chains._update import update_curvature
 from gmrf.linalg._block import Block, block, corner
 from gmrf.linalg._dense import ADD, OVERWRITE, PLAIN
 from gmrf.linalg._jit import kernel
 
 
-@kernel
+@sized_kernel
 def backward(
     unroll: tuple[int, ...],
     dynamics: Dynamics,

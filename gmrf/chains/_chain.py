@@ -8,26 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_count, read_only
+from gmrf._checks import as_count, as_flag, as_generator, read_only
 from gmrf._errors import listing
+from gmrf._memory import require_memory
 from gmrf._types import FilePath, Floats, Seed
 from gmrf.chains import _field, _fit, _paths, _smoother
 from gmrf.chains._filter import Filter, log_likelihood, start_of
 from gmrf.chains._free import Free
-from gmrf.chains._model import Model, checked_model, window
+from gmrf.chains._model import Model, checked_model
 from gmrf.chains._online import OnlineFilter
-from gmrf.chains._parameters import Parameter, diagonal_parameters, joined, noise_names, summed
-from gmrf.chains._results import (
-    Estimates,
-    Filtered,
-    Forecast,
-    Simulation,
-    Smoothed,
-    index_after,
-    index_of,
-    series_names,
-)
+from gmrf.chains._pandas import index_after, index_of, series_names
+from gmrf.chains._parameters import Parameter, diagonal_parameters, noise_names
+from gmrf.chains._results import Estimates, Filtered, Forecast, Simulation, Smoothed
 from gmrf.chains._rows import as_series, rows_of
+from gmrf.chains._sum import summed
 
 if TYPE_CHECKING:
     from gmrf.field import GMRF
@@ -144,7 +138,7 @@ class MarkovChain:
         """What `fit` frees by default, by name. A variance that varies in time shows its mean."""
         noise = self._model.noise_var.diagonal(axis1=1, axis2=2).mean(axis=0).tolist()
         own = {one.name: one.value for one in self._parameters}
-        return own | dict(zip(noise_names(len(noise)), noise, strict=True))
+        return own | dict(zip(noise_names(len(noise), self._parameters), noise, strict=True))
 
     @property
     def converged(self) -> bool | None:
@@ -164,8 +158,8 @@ class MarkovChain:
             b = b._replace(noise_var=0 * b.noise_var)
         elif not self._noise_given:
             a = a._replace(noise_var=0 * a.noise_var)
-        parameters = joined(self._parameters, other._parameters, a.k)
-        return self._of(summed(a, b), parameters, self._noise_given or other._noise_given)
+        both = summed(a, self._parameters, b, other._parameters)
+        return self._of(*both, noise_given=self._noise_given or other._noise_given)
 
     def loglik(self, y: ArrayLike) -> float:
         """log p(y), in memory that does not grow with T. A flat state has density 1."""
@@ -188,11 +182,13 @@ class MarkovChain:
         """The next ``steps`` states, and in ``.observation`` the next rows, noise included."""
         model, steps = self._model, as_count(steps, "steps", least=1)
         series = as_series(y, model, ahead=steps)
+        size = 16 * steps * (model.k + model.p) ** 2
+        require_memory(size, f"A forecast of {steps:,} steps")
         run = Filter(model, self._start)
         run.consume(series)
         run.require_determined()
         mean, cov = run.moments(np.broadcast_to(np.nan, (steps, model.p)))
-        H, R, offset = (window(stack, len(series), len(series) + steps) for stack in model[3:6])
+        H, R, offset = model.observing(len(series), len(series) + steps)
         index = index_after(index_of(y, len(series)), steps)
         moments = (H @ mean[..., None])[..., 0] + offset, H @ cov @ H.mT + R
         rows = Estimates(*moments, series_names(y, model.p), index)
@@ -206,13 +202,13 @@ class MarkovChain:
         """Paths of the state given y, of shape (T, k), or (size, T, k)."""
         rows = rows_of(self._model, as_series(y, self._model))
         count = 1 if size is None else as_count(size, "size")
-        paths = _paths.sample(self._model, self._start, rows, count, np.random.default_rng(rng))
+        paths = _paths.sample(self._model, self._start, rows, count, as_generator(rng))
         return paths[0] if size is None else paths
 
     def simulate(self, T: int, rng: Seed = None) -> Simulation:
         """New ``(states, observations)``. A flat state starts at its ``initial_mean``."""
         self._model.require_steps(steps := as_count(T, "T", least=1))
-        return _paths.simulate(self._model, self._start, steps, np.random.default_rng(rng))
+        return _paths.simulate(self._model, self._start, steps, as_generator(rng))
 
     def prior(self, T: int, *, named: bool = False) -> "GMRF":
         """The states as a block-tridiagonal field, which needs a positive definite Q.
@@ -220,12 +216,13 @@ class MarkovChain:
         State i at step t is variable ``t * k + i``, or ``(t, name)`` if ``named``.
         """
         self._model.require_steps(steps := as_count(T, "T", least=1))
-        return _field.prior(self._model, steps, range(steps) if named else None)
+        return _field.prior(self._model, steps, range(steps) if as_flag(named, "named") else None)
 
     def posterior(self, y: ArrayLike, *, named: bool = False) -> "GMRF":
         """`prior` given y. With ``named``, a pandas index supplies the t of each label."""
         rows = rows_of(self._model, as_series(y, self._model))
-        return _field.posterior(self._model, rows, index_of(y, len(rows.y)) if named else None)
+        index = index_of(y, len(rows.y)) if as_flag(named, "named") else None
+        return _field.posterior(self._model, rows, index)
 
     def fit(self, y: ArrayLike, free: Free = None) -> "MarkovChain":
         """A new chain at a maximum of the likelihood. Warns if the search does not converge.

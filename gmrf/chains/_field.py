@@ -9,7 +9,8 @@ from gmrf._errors import NotPositiveDefiniteError
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Sparse
 from gmrf.chains._arrays import Rows
-from gmrf.chains._model import Model, require_definite, standardized, window
+from gmrf.chains._covariance import require_definite, standardized
+from gmrf.chains._model import Model
 from gmrf.chains._paths import accumulate
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def prior(model: Model, steps: int, index: Any = None, *, observed: bool = False
     """With Dx the noises x[t+1] − Fx[t] and W their precision: P = DᵀWD, J = DᵀW offsets."""
     from gmrf.field import GMRF
 
-    k, flat = model.k, np.isinf(model.initial_var.diagonal())
+    k, flat, (F, Q, offset) = model.k, model.flat, model.links(steps)
     require_memory(160 * steps * k * k, f"The precision of {steps:,} steps", "smooth needs less.")
     W = np.zeros((steps, k, k))
     if not flat.all():
@@ -34,12 +35,10 @@ def prior(model: Model, steps: int, index: Any = None, *, observed: bool = False
         names = [name for name, skip in zip(model.states, flat, strict=True) if not skip]
         W[0][proper] = _inverse(var[None], "initial_var", names)[0]
     offsets = np.empty((steps, k))
-    offsets[0], offsets[1:] = model.initial_mean, window(model.transition_offset, 0, steps - 1)
+    offsets[0], offsets[1:] = model.initial_mean, offset
     if steps > 1:
-        Q = window(model.transition_var, 0, steps - 1)
         W[1:] = _inverse(Q, "transition_var", model.states)
-    F = _blocks(window(model.transition, 0, steps - 1), steps, below=1)
-    D = sp.eye_array(steps * k, format="csr") - F
+    D = sp.eye_array(steps * k, format="csr") - _blocks(F, steps, below=1)
     weighted = D.T @ _blocks(W, steps)
     P = weighted @ D
     labels = None if index is None else [(t, state) for t in index for state in model.states]
@@ -79,8 +78,7 @@ def _blocks(stack: Floats, steps: int, below: int = 0) -> Sparse:
 
 def _flat_paths(model: Model, steps: int) -> Floats:
     """The paths without noise from each flat state, which span the prior's null space."""
-    flat = np.isinf(model.initial_var.diagonal())
-    paths = np.zeros((steps, model.k, flat.sum()))
-    paths[0] = np.eye(model.k)[:, flat]
+    paths = np.zeros((steps, model.k, model.flat.sum()))
+    paths[0] = np.eye(model.k)[:, model.flat]
     accumulate(model.transition, paths)
     return paths.reshape(steps * model.k, -1)

@@ -1,4 +1,4 @@
-"""Drives the forward kernel, and decides when the first state's unknown part can be let go."""
+"""Drives the forward kernel, from the start and in stretches that Ctrl-C can come between."""
 
 import copy
 import math
@@ -6,15 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dtrtri
 
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
-from gmrf.chains._algebra import unrolling
 from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
+from gmrf.chains._covariance import root
 from gmrf.chains._forward import forward
-from gmrf.chains._model import Model, pattern_of, root, standardized, window
+from gmrf.chains._merge import GROWTH
+from gmrf.chains._model import Model, pattern_of
 from gmrf.chains._modes import Modes, in_modes, might_pay
 from gmrf.chains._rows import rows_of
 from gmrf.linalg._threads import serial_blas
@@ -23,8 +24,6 @@ NO_TRACE = Trace(*(np.empty((0,) * ndim) for ndim in (2, 3, 3, 2, 2, 3, 3)))
 
 _NO_GUARD = nullcontext()
 _BATCH = 2**15  # numbers of y held at once when nothing is traced
-_MOST_SHRINKAGE = 100.0  # by which later rows may cut δ's variance once it is merged
-_GROWTH = 100.0  # of the loading, between two reviews
 
 
 class Start(NamedTuple):
@@ -41,13 +40,13 @@ class Start(NamedTuple):
 
 
 def start_of(model: Model) -> Start:
-    k, flat = model.k, np.isinf(model.initial_var.diagonal())
+    k, flat = model.k, model.flat
     spread, identity = root(np.where(flat, 0.0, model.initial_var)), np.eye(k)
-    columns = np.hstack([spread[:, spread.any(axis=0)], identity[:, flat]])
+    columns = np.hstack([spread, identity[:, flat]])
     total = columns.shape[1]
     proper, loading, weight = total - int(flat.sum()), np.zeros((k, k)), np.ones(k)
     loading[:, :total], weight[proper:total] = columns, 0.0
-    ceiling = _GROWTH * float(np.abs(loading).max())
+    ceiling = GROWTH * float(np.abs(loading).max())
     pattern = pattern_of(model.transition)
     stride = max(4, 2**29 // (k * k * (k + 4 * model.p) + 200 * model.p))
     return Start(loading, weight, proper, total, ceiling, identity, pattern, stride)
@@ -56,7 +55,9 @@ def start_of(model: Model) -> Start:
 def new_trace(model: Model, steps: int, *, moments: bool, gains: bool) -> Trace:
     k, p = model.k, model.p
     size = 8 * steps * (moments * k * (k + 1) + gains * p * (k + 2))
-    require_memory(size, f"Tracing {steps:,} steps", "loglik and online need no such memory.")
+    require_memory(
+        size, f"Keeping the moments of {steps:,} steps", "loglik and online need no such memory."
+    )
     m, g = steps * moments, steps * gains
     shapes = (m, k), (m, k, k), (g, p, k), (g, p), (g, p), (0, k, k), (0, p, k)
     return Trace(*map(np.empty, shapes))
@@ -80,13 +81,11 @@ class Filter:
             start.identity.copy(),
             np.zeros(k),
             start.weight.copy(),
-            np.array([start.proper, start.total]),
+            np.array([start.proper, start.total, 0]),
         )
         self.steps = 0
         self.merged_at = -1 if start.total else 0  # the first step without δ
         self._deviance = (start.proper - start.total) * math.log(2 * math.pi)
-        # A review costs about as much as carrying δ for this many steps.
-        self._reviewed, self._next_review = 0, min(max(8, 2**20 // k**3), 128)
         self._ceiling, self._stride = start.ceiling, start.stride
 
     def __copy__(self) -> "Filter":
@@ -96,7 +95,7 @@ class Filter:
 
     @property
     def determined(self) -> bool:
-        known, total = self.belief.counts.tolist()
+        known, total, _ = self.belief.counts.tolist()
         return known == total
 
     @property
@@ -136,23 +135,25 @@ class Filter:
     ) -> Trace:
         """Take in the rows from the nth. A trace with gains comes back with the loadings too."""
         origin, total, k = self.steps - n, len(rows.y), self.model.k
-        unroll = unrolling(k)
+        smoothing = len(trace.gain) > 0
+        # No review comes before carrying δ has cost as much. For a smoother, that includes the
+        # work of crossing the merge on its way back.
+        earliest = min(2**20 // k**3, 128) if smoothing else 0
+        earliest = max(earliest, k) if len(self.dynamics.pattern) else earliest
         with blas_guard(k):
-            while n < total:
-                if self.merged_at < 0 and self.steps >= self._next_review:
-                    self._review()
-                if pause and self.merged_at >= 0:
-                    break
+            while n < total and not (pause and self.merged_at >= 0):
                 last = min(total, n + self._stride)
-                if self.merged_at < 0:
-                    last = min(last, self._next_review - origin)
-                    if len(trace.gain) and len(trace.loading) < last:
+                if self.merged_at < 0 and (pause or smoothing):  # look in on δ as the steps double
+                    last = min(last, n + max(self.steps, earliest + 9))
+                    if smoothing and len(trace.loading) < last:
                         trace = _with_room(trace, min(total, max(last, 2 * n)))
                 arrays = self.dynamics, rows, self.belief, trace
-                n, deviance = forward(unroll, *arrays, origin, n, last, self._ceiling, marginal)
-                self.steps, self._deviance = origin + n, self._deviance + deviance
-                if n < last:
-                    self._next_review = self.steps
+                self._ceiling, deviance = forward(
+                    k, *arrays, origin, n, last, earliest, self._ceiling, marginal
+                )
+                n, self.steps, self._deviance = last, origin + last, self._deviance + deviance
+                if not self.belief.counts[1]:
+                    self.merged_at = int(self.belief.counts[2])
                 if not math.isfinite(deviance):
                     raise np.linalg.LinAlgError(
                         f"The state's mean or variance overflows within {self.steps:,} steps. "
@@ -168,44 +169,18 @@ class Filter:
         inverse = dtrtri(self.belief.U, unitdiag=1)[0]
         return inverse @ self.belief.z, inverse / np.sqrt(self.belief.weight)
 
-    def merged_loading(self) -> Floats:
-        """How the state predicted at ``merged_at`` depends on δ."""
-        F = window(self.model.transition, self.merged_at - 1, self.merged_at)[0]
-        return F @ self.belief.loading
-
     def require_determined(self) -> None:
         if self.determined:
             return
-        first, last = self.belief.counts
+        first, last, _ = self.belief.counts
         loose = np.flatnonzero(self.belief.loading[:, first:last].any(axis=1))
         if not len(loose):  # the transition forgot them before any row saw them
-            loose = np.flatnonzero(np.isinf(self.model.initial_var.diagonal()))
+            loose = np.flatnonzero(self.model.flat)
         raise NotPositiveDefiniteError(
             f"The start is flat, and y leaves {last - first} direction(s) of it undetermined, "
             "among {variables}. Give initial_var, add observations, or drop a redundant state.",
             [self.model.states[i] for i in loose],
         )
-
-    def _review(self) -> None:
-        """Merge δ into the covariance if that loses no digits: later steps then cost half."""
-        belief, t = self.belief, self.steps
-        size = np.abs(belief.loading).max()
-        # Under an explosive transition without noise, it is keeping δ that loses digits.
-        exploding = size > self._ceiling and t < 2 * self._reviewed
-        self._reviewed, self._next_review = t, t + min(max(8, t // 2), 4096)
-        self._ceiling = _GROWTH * size if size else math.inf
-        if not self.determined:
-            return
-        mean, spread = self.posterior_start()
-        spread = belief.loading @ spread
-        F, Q = (window(stack, t - 1, t)[0] for stack in self.dynamics[:2])
-        if exploding or _dominates(_MOST_SHRINKAGE * (F @ belief.cov @ F.T + Q), F @ spread):
-            belief.mean[:] += belief.loading @ mean
-            belief.cov[:] += spread @ spread.T
-            belief.counts[:] = 0
-            self.merged_at = t
-        else:  # entries on their way to zero would slow every step once they are subnormal
-            belief.loading[np.abs(belief.loading) < 1e-100 * size] = 0.0
 
 
 def log_likelihood(model: Model, start: Start, y: np.ndarray) -> float:
@@ -219,18 +194,9 @@ def log_likelihood(model: Model, start: Start, y: np.ndarray) -> float:
     return run.loglik
 
 
-def _dominates(cov: Floats, spread: Floats) -> bool:
-    """Whether cov − spread spreadᵀ is positive semi-definite, to rounding."""
-    std, corr = standardized(cov)
-    if (np.abs(spread) > std[:, None]).any():
-        return False
-    spread = spread / np.where(std > 0, std, 1.0)[:, None]
-    return not dpotrf(corr - spread @ spread.T + 1e-14 * len(cov) * np.eye(len(cov)))[1]
-
-
 def _with_room(trace: Trace, steps: int) -> Trace:
     _, p, k = trace.gain.shape
-    require_memory(16 * steps * k * (k + p), f"Tracing the first state over {steps:,} steps")
+    require_memory(16 * steps * k * (k + p), f"Following the first state over {steps:,} steps")
     loading, exposure = np.empty((steps, k, k)), np.zeros((steps, p, k))
     loading[: len(trace.loading)], exposure[: len(trace.loading)] = trace.loading, trace.exposure
     return trace._replace(loading=loading, exposure=exposure)

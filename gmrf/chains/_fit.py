@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmrf._types import Floats
+from gmrf.chains._covariance import is_diagonal
 from gmrf.chains._filter import Filter, Start
 from gmrf.chains._free import Free, unknowns
-from gmrf.chains._model import Model, is_diagonal, pattern_of
+from gmrf.chains._model import Model, pattern_of
 from gmrf.chains._parameters import Parameter
 from gmrf.chains._rows import rows_of
 from gmrf.chains._score import score
@@ -89,9 +90,9 @@ def fit(
     y = y.astype(float)
     likelihood = Likelihood(model, start, y, unknowns(model, parameters, y, free))
     if (seen := np.count_nonzero(~np.isnan(y))) <= (flat := start.total - start.proper):
+        used = f", because the flat states use up {flat}" * bool(flat)
         raise ValueError(
-            f"y has {seen} observed value(s), and a fit needs more than the {flat} that the flat "
-            "states use up."
+            f"y has {seen} observed value(s), and a fit needs {flat + 1} or more{used}."
         )
     guess, lower, upper = map(likelihood.joined, ("guess", "lower", "upper"))
     # A variance that was given as next to nothing would start on a plateau.

@@ -21,17 +21,18 @@ from gmrf.chains._algebra import (
 from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
 from gmrf.chains._carry import carry_vector, sandwich
 from gmrf.chains._inline import linked
-from gmrf.chains._start import absorb, carry_loading, determine, exceeds, integrate
+from gmrf.chains._merge import integrate, review, review_is_due
+from gmrf.chains._sizes import sized_kernel
+from gmrf.chains._start import absorb, carry_loading, determine
 from gmrf.chains._update import update_cov
 from gmrf.linalg._block import Block, block, corner
 from gmrf.linalg._dense import ADD
-from gmrf.linalg._jit import kernel
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _ROUNDING = 2e-15
 
 
-@kernel
+@sized_kernel
 def forward(
     unroll: tuple[int, ...],
     dynamics: Dynamics,
@@ -41,13 +42,15 @@ def forward(
     origin: int,
     first: int,
     last: int,
+    earliest: int,
     ceiling: float,
     marginal: bool,
-) -> tuple[int, float]:
+) -> tuple[float, float]:
     """Take rows first…last−1 into the belief. Row n is step ``origin + n`` of the chain.
 
-    Stops early if the loading passes ``ceiling``. Returns the next row, and the change in
-    −2 log p(y) apart from δ's determinant. ``marginal`` traces moments with δ integrated out.
+    δ is reviewed from step ``earliest`` on, or once the loading passes ``ceiling``. Returns the
+    next ceiling, and the change in −2 log p(y) apart from δ's determinant. ``marginal`` traces
+    moments with δ integrated out.
     """
     s = size_of(len(unroll), len(belief.mean))
     k, p, pattern = s.k, rows.y.shape[1], dynamics.pattern
@@ -56,7 +59,7 @@ def forward(
     X, Y, V = square(s, work, 3), square(s, work, 4), square(s, work, 5)
     before, Ut, a = square(s, work, 6), square(s, work, 7), square(s, work, 8)
     g, e, gains = corner(a, 0, 1), corner(a, 0, 2), corner(a, 0, 3)
-    starting = belief.counts[1] > 0
+    started = starting = belief.counts[1] > 0
     copy(s, k, block(dynamics.Q, 0, k), Q)
     copy(s, ONE, block(belief.mean, 0, k), a)
     copy(s, k, block(belief.cov, 0, k), P)
@@ -76,8 +79,9 @@ def forward(
         if watching:
             copy(s, k, P, before)
 
-        if origin + n > 0:
-            t = origin + n - 1
+        step = origin + n
+        if step > 0:
+            t = step - 1
             Ft, offset = at(dynamics.F, t, k * k, k), at(dynamics.offset, t, k, k)
             carry_vector(s, Ft, pattern, a, g)
             copy(s, ONE, offset, g)
@@ -88,6 +92,9 @@ def forward(
                 sandwich(s, Ft, pattern, P, ADD, Q, X, Y)
             if starting:
                 carry_loading(s, Ft, pattern, belief.counts, A, X, g)
+                if step % 4 == 0 and review_is_due(s, A, step, belief.counts[2], earliest, ceiling):
+                    ceiling = review(s, belief, Ut, A, a, P, step, ceiling, (g, X, V))
+                    starting = belief.counts[1] > 0
 
         Ht, R = at(rows.H, n, p * k, k), at(rows.R, n, p, p)
         if not steady:
@@ -130,26 +137,22 @@ def forward(
                 mirror(s, V)
             copy(s, ONE, g, block(trace.mean, n * k, k))
             copy(s, k, V, block(trace.cov, n * k * k, k))
-        if starting:
-            if len(trace.loading):
-                copy(s, k, A, block(trace.loading, n * k * k, k))
-            if n % 4 == 3 and exceeds(s, A, ceiling):
-                last = n + 1
-                break
+        if starting and len(trace.loading):
+            copy(s, k, A, block(trace.loading, n * k * k, k))
 
     copy(s, ONE, a, block(belief.mean, 0, k))
     mirror(s, P)
     copy(s, k, P, block(belief.cov, 0, k))
     for j in range(k):
         deviance += 0.0 * (a[j, 0] + P[j, j])  # NaN after an overflow
-    if starting:
+    if started:
         copy(s, k, A, block(belief.loading, 0, k))
         for j in range(k):
             for l in range(j + 1, k):
                 belief.U[j, l] = Ut[l, j]
     keep(work)
     keep(variances)
-    return last, deviance + math.log(determinant) + seen * _LOG_TWO_PI
+    return ceiling, deviance + math.log(determinant) + seen * _LOG_TWO_PI
 
 
 @linked

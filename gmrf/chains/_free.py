@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gmrf._checks import as_floats
 from gmrf._errors import listing
 from gmrf._types import Bools, Floats
-from gmrf.chains._model import Model
+from gmrf.chains._model import STACKS, Model
 from gmrf.chains._parameters import Parameter, noise_names
 from gmrf.chains._unknowns import (
     Coefficients,
@@ -28,17 +29,20 @@ _FLOOR = 30.0  # a variance may fall to exp(−30) ≈ 1e-13 of its guess
 
 def unknowns(model: Model, parameters: Sequence[Parameter], y: Floats, free: Free) -> list[Unknown]:
     """What ``free`` names, in the order in which they are written."""
-    noises = noise_names(model.p)
-    masks = _read(free, [one.name for one in parameters] + noises)
+    noises = noise_names(model.p, parameters)
+    masks = _read(free, [one.name for one in parameters] + noises, model)
     scale = _step_variances(y)
     found: list[Unknown] = []
 
     coefficients = [one for one in parameters if one.kind == "coef" and one.name in masks]
     if "transition" in masks and any(one.kind == "coef" for one in parameters):
         raise ValueError("An autoregression's transition is freed by its name, such as 'ar.coef'.")
-    found += map(Coefficients, coefficients)
+    # Without a variance, an autoregression leaves no trace of its coefficients.
+    found += [
+        Coefficients(one) for one in coefficients if model.transition_var[0, one.first, one.first]
+    ]
 
-    named = _mask(masks, "transition_var", (model.k,))
+    named = masks.get("transition_var", np.zeros(model.k, bool))
     for one in parameters:
         if free is not None and one.name in masks and one.value == 0:
             raise ValueError(
@@ -54,7 +58,7 @@ def unknowns(model: Model, parameters: Sequence[Parameter], y: Floats, free: Fre
         span = _FLOOR + 2 * math.log(len(y))  # a slope's noise adds up over the whole series
         found.append(Variances([one.name for one in variances], fields, members, guess, span))
 
-    chosen = _mask(masks, "noise_var", (model.p,)) | [name in masks for name in noises]
+    chosen = masks.get("noise_var", False) | np.array([name in masks for name in noises])
     if chosen.any():
         guess = np.log(scale / 4 / model.noise_var.diagonal(axis1=1, axis2=2).mean(axis=0))
         names = [name for name, keep in zip(noises, chosen, strict=True) if keep]
@@ -63,31 +67,37 @@ def unknowns(model: Model, parameters: Sequence[Parameter], y: Floats, free: Fre
 
     for name, field in _CORRELATIONS.items():
         if name in masks:
-            stack = getattr(model, field)
-            found.append(Correlations(name, field, stack, _mask(masks, name, stack.shape[1:])))
-    found += [_entries(model, name, masks, y, scale) for name in _ENTRIES if name in masks]
+            found.append(Correlations(name, field, getattr(model, field), masks[name]))
+    found += [_entries(model, name, masks[name], y, scale) for name in _ENTRIES if name in masks]
     return [unknown for unknown in found if unknown.names]
 
 
-def _read(free: Free, own: list[str]) -> dict[str, Any]:
-    if free is None:
-        return dict.fromkeys(own, True)
-    if not isinstance(free, Iterable):
+def _read(free: Free, own: list[str], model: Model) -> dict[str, Bools]:
+    """A mask for each name of which anything is free."""
+    if not isinstance(free, Iterable | None):
         raise TypeError(f"free must be a name, a list of names or a dict of masks, not {free!r}.")
-    names = [free] if isinstance(free, str) else list(free)
-    known = [*own, "transition_var", "noise_var", *_CORRELATIONS, *_ENTRIES]
+    names = own if free is None else [free] if isinstance(free, str) else list(free)
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(own, ())
+    shapes |= {"transition_var": (model.k,), "noise_var": (model.p,)}
+    shapes |= {name: getattr(model, field).shape[1:] for name, field in _CORRELATIONS.items()}
+    shapes |= {name: getattr(model, name).shape[name in STACKS :] for name in _ENTRIES}
     for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise ValueError(f"free names {name!r}, which is not among {listing(known, 40)}.")
-    masks = dict(free) if isinstance(free, Mapping) else dict.fromkeys(names, True)
-    return {name: mask for name, mask in masks.items() if np.any(mask)}
+        if not isinstance(name, str) or name not in shapes:
+            raise ValueError(f"free names {name!r}, which is not among {listing([*shapes], 40)}.")
+    if not isinstance(free, Mapping):
+        return {name: np.ones(shapes[name], bool) for name in names}
+    masks = {name: _mask(free[name], f"free[{name!r}]", shapes[name]) for name in names}
+    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def _mask(masks: dict[str, Any], name: str, shape: tuple[int, ...]) -> Bools:
-    mask = np.asarray(masks.get(name, False), dtype=bool)
+def _mask(value: Any, name: str, shape: tuple[int, ...]) -> Bools:
+    mask = as_floats(value, name)
     if mask.ndim and mask.shape != shape:
-        raise ValueError(f"free[{name!r}] must have shape {shape}, but has shape {mask.shape}.")
-    return np.full(shape, mask)
+        expected = f"have shape {shape}" if shape else "be a single True or False"
+        raise ValueError(f"{name} must {expected}, but has shape {mask.shape}.")
+    if ((mask != 0) & (mask != 1)).any():
+        raise ValueError(f"{name} must hold True or False. Starting values come from the chain.")
+    return np.full(shape, mask, bool)
 
 
 def _step_variances(y: Floats) -> Floats:
@@ -97,6 +107,8 @@ def _step_variances(y: Floats) -> Floats:
         seen = series[~np.isnan(series)]
         if len(seen) > 1:
             steps = seen[1:] - seen[:-1]
+            if (size := np.abs(steps).max() or abs(seen[0])) and not 1e-140 < size < 1e140:
+                raise ValueError(f"y moves by {size:.0e}, too far from 1 to square. Rescale it.")
             square = steps @ steps / len(steps)
             scale[i] = max(square - (steps.sum() / len(steps)) ** 2, 1e-6 * square)
             scale[i] = scale[i] or seen[0] ** 2 or 1.0
@@ -117,7 +129,12 @@ def _effects(model: Model, members: Floats, scale: Floats) -> Floats:
     return np.where(effects > 0, effects, 1.0)
 
 
-def _entries(model: Model, name: str, masks: dict[str, Any], y: Floats, scale: Floats) -> Entries:
+def _entries(model: Model, name: str, mask: Bools, y: Floats, scale: Floats) -> Entries:
+    if name == "observation" and not model.observation.any():
+        raise ValueError(
+            "observation is all zeros, where the likelihood has no slope to follow. "
+            "Give it plausible values to start from."
+        )
     ones = np.eye(model.k)
     probe = model._replace(transition_var=ones[None])
     state, series = _effects(probe, ones, scale) ** -0.5, np.sqrt(scale)  # their typical steps
@@ -130,4 +147,4 @@ def _entries(model: Model, name: str, masks: dict[str, Any], y: Floats, scale: F
     if name == "observation_offset":
         rest = y - model.observation_offset[: len(y)]
         guess = np.nansum(rest, axis=0) / np.maximum((~np.isnan(rest)).sum(axis=0), 1)
-    return Entries(name, _mask(masks, name, unit.shape), unit, guess)
+    return Entries(name, mask, unit, guess)

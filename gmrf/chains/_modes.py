@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gmrf._types import Floats, Ints
-from gmrf.chains._model import Model, standardized
+from gmrf.chains._covariance import standardized
+from gmrf.chains._model import Model
 from gmrf.linalg._threads import serial_blas
 
 _WORST_CONDITION = 1e3  # of V
@@ -30,7 +31,7 @@ class Modes(NamedTuple):
 def might_pay(model: Model, pattern: Ints, steps: int) -> bool:
     """An eigendecomposition costs about as much as a few hundred steps."""
     large = steps >= 500 and model.k >= 10 and not len(pattern)
-    return large and all(len(stack) == 1 for stack in model[:5])
+    return large and set(model.varying) <= {"observation_offset"}
 
 
 def in_modes(model: Model, mean: Floats, cov: Floats, steps: int) -> Modes | None:

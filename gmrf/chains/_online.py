@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmrf._checks import as_floats
+from gmrf._errors import listing
 from gmrf.chains._filter import Filter
 from gmrf.chains._results import State
 
@@ -34,6 +35,9 @@ class OnlineFilter:
     def loglik(self) -> float:
         """Of the rows so far; ``inf`` while they leave a flat start undetermined."""
         return self._run.loglik
+
+    def __repr__(self) -> str:
+        return f"<OnlineFilter of {listing(self._run.model.states)}, after {self.steps:,} steps>"
 
     def step(self, y: ArrayLike) -> State:
         """Take the next row, of shape (p,) with NaN for missing, and return the filtered state.

@@ -9,8 +9,9 @@ import numpy as np
 from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.chains._arrays import Rows, Trace
+from gmrf.chains._covariance import root
 from gmrf.chains._filter import Filter, Start, new_trace
-from gmrf.chains._model import Model, root, window
+from gmrf.chains._model import Model
 from gmrf.chains._results import Simulation
 from gmrf.linalg._jit import helper, kernel
 
@@ -21,9 +22,9 @@ def simulate(model: Model, start: Start, steps: int, rng: np.random.Generator) -
     x = _process_noise(model, steps, 1, rng)
     x[0, :, 0] += model.initial_mean
     x[0] += start.loading[:, : start.proper] @ rng.standard_normal((start.proper, 1))
-    x[1:, :, 0] += window(model.transition_offset, 0, steps - 1)
+    x[1:, :, 0] += model.links(steps)[2]
     accumulate(model.transition, x)
-    H, R, offset = (window(stack, 0, steps) for stack in model[3:6])
+    H, R, offset = model.observing(0, steps)
     with np.errstate(over="ignore", invalid="ignore"):
         y = (H @ x + root(R) @ rng.standard_normal((steps, model.p, 1)))[..., 0] + offset
     if not np.isfinite(y).all():
@@ -46,13 +47,13 @@ def sample(model: Model, start: Start, rows: Rows, size: int, rng: np.random.Gen
 
     _filter_errors(F, rows.H, trace, 0, early, x, v)
     if run.merged_at > 0:
-        x[early] += run.merged_loading() @ error
+        x[early] += run.belief.loading @ error
     _filter_errors(F, rows.H, trace, early, steps, x, v)
     _smooth_paths(F, rows.H, trace, early, steps, x, v, r)
     if early:
         delta = mean[:, None] + error
         if run.merged_at > 0:
-            delta += spread @ (run.merged_loading() @ spread).T @ r
+            delta += spread @ (run.belief.loading @ spread).T @ r
         x[:early] += trace.loading @ delta
         v[:early] -= trace.exposure @ delta
         _smooth_paths(F, rows.H, trace, 0, early, x, v, r)
@@ -61,9 +62,10 @@ def sample(model: Model, start: Start, rows: Rows, size: int, rng: np.random.Gen
 
 def _process_noise(model: Model, steps: int, size: int, rng: np.random.Generator) -> Floats:
     """What enters each state afresh, with shape (T, k, size)."""
-    noise = rng.standard_normal((steps, model.k, size))
-    noise[0] = root(model.stationary_var) @ noise[0]
-    noise[1:] = root(window(model.transition_var, 0, steps - 1)) @ noise[1:]
+    noise = np.empty((steps, model.k, size))
+    for part, cov in (noise[:1], model.stationary_var), (noise[1:], model.links(steps)[1]):
+        L = root(cov)
+        np.matmul(L, rng.standard_normal((len(part), L.shape[-1], size)), out=part)
     return noise
 
 

@@ -2,9 +2,12 @@
 
 They add with ``+``. The observation noise of a sum is the sum of those given, and 1 if none is.
 ``initial_mean`` and ``initial_var`` are as in `MarkovChain`: by default the start is flat.
+One number for ``initial_var`` or ``noise_var`` serves every state or series, and with one series
+``noise_var`` may hold a variance for each row.
 """
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,9 @@ from numpy.typing import ArrayLike
 from gmrf._checks import as_count, as_floats, as_number
 from gmrf._memory import require_memory
 from gmrf._types import Floats
+from gmrf.chains._autoregression import autoregression, partial_correlations
 from gmrf.chains._chain import MarkovChain
-from gmrf.chains._parameters import Parameter, autoregression, partial_correlations
+from gmrf.chains._parameters import Parameter
 
 
 def level(
@@ -76,12 +80,13 @@ def seasonal(
     >>> seasonal(365.25, harmonics=1, name="year").states
     ('year_cos1', 'year_sin1')
     """
-    var = _variance(var, "var")
+    var, name = _variance(var, "var"), _name(name)
     if harmonics is None:
         if as_number(period, "period") % 1:
             raise ValueError(f"A period of {period} is not a whole number, so it needs harmonics=.")
         k = as_count(int(period), "period", least=2) - 1
-        F, H, states = _companion(np.broadcast_to(-1.0, k)), np.eye(1, k), _lag_names(name, k)
+        _require_room(k, "For a long season, give harmonics=.")
+        F, H, states = _companion(np.full(k, -1.0)), np.eye(1, k), _lag_names(name, k)
         Q, driven = var * H[0], 1
     else:
         F, H, states = _sinusoids(as_number(period, "period"), harmonics, name)
@@ -101,11 +106,13 @@ def ar(
     {'ar.coef': (0.5,), 'ar.var': 4.0, 'noise.var': 1.0}
     """
     if isinstance(coef, int | np.integer) and coef > 0:
-        coef = np.zeros(as_count(coef, "coef"))
+        _require_room(order := as_count(coef, "coef"))
+        coef = np.zeros(order)
     coef, var = np.atleast_1d(as_floats(coef, "coef")), _variance(var, "var")
     if coef.ndim != 1 or not len(coef):
         raise ValueError(f"coef must have shape (order,), but has shape {coef.shape}.")
-    k, F = len(coef), _companion(coef)
+    _require_room(k := len(coef))
+    F, name = _companion(coef), _name(name)
     if (partial := partial_correlations(coef.tolist())) is None:
         raise ValueError(
             f"coef={coef.tolist()} is not stationary. For a unit root, use level() or trend()."
@@ -131,9 +138,10 @@ def constant_velocity(
 ) -> MarkovChain:
     """An observed position whose velocity is a Brownian motion, of variance ``var`` a unit of time.
 
-    ``dt`` is the time from each row to the next: one number, or ``np.diff(times)``. With ``dims``
-    coordinates, the positions come first and then the velocities. The smoothed position is the
-    cubic smoothing spline.
+    ``dt`` is the time from each row to the next: one number, or ``np.diff(times)``, divided by
+    a unit such as ``np.timedelta64(1, "s")`` if the times are dates. With ``dims`` coordinates, the
+    positions come first and then the velocities. The smoothed position is the cubic smoothing
+    spline.
 
     >>> constant_velocity(dt=[1, 3]).smooth([0.0, 2.0, 8.0]).mean[:, 1].round(9)
     array([2., 2., 2.])
@@ -143,13 +151,14 @@ def constant_velocity(
         raise ValueError(f"dt must be a number or have shape (T − 1,), but has shape {dt.shape}.")
     if (dt < 0).any():
         raise ValueError(f"dt must not be negative, but has {dt.min()}. Sort the rows by time.")
+    if dt.max() > 1e100:
+        raise ValueError(f"dt has {dt.max()}, whose cube overflows. Use a larger unit of time.")
+    _require_room(2 * dims, steps=dt.size)
     dt = dt[..., None, None]
     F = np.kron(np.eye(2) + dt * np.eye(2, k=1), np.eye(dims))
     Q = np.kron(var * np.block([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]]), np.eye(dims))
     suffixes = [""] if dims == 1 else range(dims)
     states = [f"{kind}{suffix}" for kind in ("position", "velocity") for suffix in suffixes]
-    if noise_var is not None and np.ndim(noise_var) == 0:
-        noise_var = np.full(dims, noise_var)
     parameters = [Parameter("velocity.var", "var", 0, 2 * dims, var)]
     H = np.eye(dims, 2 * dims)
     return _chain(F, Q, H, states, parameters, noise_var, initial_mean, initial_var)
@@ -166,7 +175,13 @@ def _chain(
     initial_var: Any,
     stationary_var: Floats | None = None,
 ) -> MarkovChain:
-    R = np.eye(len(np.atleast_2d(H))) if noise_var is None else noise_var
+    p, R = len(np.atleast_2d(H)), as_floats(1.0 if noise_var is None else noise_var, "noise_var")
+    if not R.ndim:
+        R = np.full(p, R)
+    elif p == R.ndim == 1 and len(R) > 1:
+        R = R[:, None, None]
+    if isinstance(initial_var, Real):
+        initial_var = [initial_var] * len(states)
     model = MarkovChain(F, Q, H, R, initial_mean, initial_var, states=states)._model
     if stationary_var is not None:
         model = model._replace(stationary_var=stationary_var)
@@ -179,10 +194,18 @@ def _variance(value: float, name: str) -> float:
     return var
 
 
+def _name(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {name!r:.60}.")
+    return name
+
+
+def _require_room(k: int, advice: str = "", steps: int = 1) -> None:
+    require_memory(80.0 * steps * k * k, f"A chain of {k:,} states", advice)
+
+
 def _companion(coef: Floats) -> Floats:
-    k = len(coef)
-    require_memory(80 * k**2, f"A chain of {k:,} states", "For a long season, give harmonics=.")
-    F = np.eye(k, k=-1)
+    F = np.eye(len(coef), k=-1)
     F[0] = coef
     return F
 
@@ -195,7 +218,7 @@ def _sinusoids(period: float, harmonics: int, name: str) -> tuple[Floats, Floats
     if 2 * as_count(harmonics, "harmonics", least=1) > period:
         raise ValueError(f"harmonics must be at most half of period={period}, not {harmonics}.")
     k = 2 * harmonics - (2 * harmonics == period)  # the fastest wave of all has no sine
-    require_memory(80 * k**2, f"A chain of {k:,} states", "Use fewer harmonics.")
+    _require_room(k, "Use fewer harmonics.")
     F = np.zeros((2 * harmonics, 2 * harmonics))
     for j in range(harmonics):
         angle = 2 * np.pi * (j + 1) / period

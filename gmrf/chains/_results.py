@@ -1,12 +1,12 @@
 """What a chain's methods return."""
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gmrf._errors import listing
 from gmrf._types import Floats
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Estimates:
         return pd.DataFrame(values, index=self.index, columns=columns)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self.mean):,} steps of {list(self.names)}>"
+        return f"<{type(self).__name__}: {len(self.mean):,} steps of {listing(self.names)}>"
 
 
 class Filtered(Estimates):
@@ -101,40 +101,3 @@ class Simulation(NamedTuple):
 
     states: Floats
     observations: Floats
-
-
-def _is_pandas(y: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(y, pandas.Series | pandas.DataFrame)
-
-
-def index_of(y: Any, steps: int) -> Any:
-    return y.index if _is_pandas(y) else range(steps)
-
-
-def series_names(y: Any, p: int) -> list[Hashable]:
-    if _is_pandas(y) and y.ndim == 2:
-        return list(y.columns)
-    if _is_pandas(y) and y.name is not None:
-        return [y.name]
-    return ["y"] if p == 1 else [f"y{i}" for i in range(p)]
-
-
-def index_after(index: Any, steps: int) -> Any:
-    """The continuation of a regular index. Any other is continued by position."""
-    positions = range(len(index), len(index) + steps)
-    if isinstance(index, range):
-        return positions
-    import pandas as pd
-
-    if isinstance(index, pd.PeriodIndex) and (np.diff(index.asi8) == index.freq.n).all():
-        return pd.period_range(index[-1], periods=steps + 1, name=index.name)[1:]
-    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        if freq := index.freq or type(index)(index, freq="infer").freq:
-            extend = pd.date_range if isinstance(index, pd.DatetimeIndex) else pd.timedelta_range
-            return extend(index[-1], periods=steps + 1, freq=freq, name=index.name)[1:]
-    elif index.dtype.kind in "iuf" and len(index) > 1:
-        gaps = np.diff(index.to_numpy(dtype=float if index.dtype.kind == "f" else np.int64))
-        if gaps[0] and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0):
-            return pd.Index(index[-1] + gaps[0] * np.arange(1, steps + 1), name=index.name)
-    return positions

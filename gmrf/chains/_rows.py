@@ -9,16 +9,16 @@ from gmrf._checks import as_floats
 from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.chains._arrays import Rows
-from gmrf.chains._model import Model, is_diagonal, window
+from gmrf.chains._covariance import is_diagonal
+from gmrf.chains._model import Model
+from gmrf.chains._pandas import is_pandas, values_of
 from gmrf.linalg._jit import kernel
 
 
 def as_series(y: Any, model: Model, ahead: int = 0) -> np.ndarray:
     """y with shape (T, p). An array of numbers is not copied, and `rows_of` checks its values."""
-    if isinstance(getattr(y, "dtype", None), np.dtype) and hasattr(y, "to_numpy"):
-        y = y.to_numpy() if y.dtype.kind in "biuf" else y
     if type(y) is not np.ndarray or y.dtype.kind not in "biuf":
-        y = as_floats(y, "y", missing=True)
+        y = values_of(y) if is_pandas(y) else as_floats(y, "y", missing=True)
     p = model.p
     if y.shape[1:] != (p,) and (p > 1 or y.ndim != 1):
         expected = "(T,) or (T, 1)" if p == 1 else f"(T, {p})"
@@ -31,13 +31,12 @@ def as_series(y: Any, model: Model, ahead: int = 0) -> np.ndarray:
 
 def rows_of(model: Model, y: np.ndarray, origin: int = 0) -> Rows:
     """The rows y, of which the first is step ``origin``."""
-    span = origin, origin + len(y)
-    values = np.subtract(y, window(model.observation_offset, *span), dtype=float, order="C")
+    H, R, offset = model.observing(origin, origin + len(y))
+    values = np.subtract(y, offset, dtype=float, order="C")
     if np.count_nonzero(np.isinf(values)):
         n, i = np.argwhere(np.isinf(values))[0]
         where = f"{origin + n}, {i}" if model.p > 1 else origin + n
         raise ValueError(f"y must be finite, or NaN if missing, but y[{where}] is {y[n, i]}.")
-    H, R = window(model.observation, *span), window(model.noise_var, *span)
     if is_diagonal(R):
         return Rows(values, H, R.diagonal(0, 1, 2).copy())
     missing = np.isnan(values)

@@ -9,11 +9,10 @@ import numpy as np
 
 from gmrf._memory import require_memory
 from gmrf._types import Floats
-from gmrf.chains._algebra import unrolling
 from gmrf.chains._arrays import Dynamics, Message, Rows, Scores, Trace
 from gmrf.chains._backward import backward, finish
 from gmrf.chains._filter import Filter, Start, blas_guard, new_trace
-from gmrf.chains._model import Model, pattern_of, window
+from gmrf.chains._model import Model, pattern_of
 from gmrf.chains._modes import might_pay
 from gmrf.linalg._threads import parallel, serial_blas, thread_count
 
@@ -60,25 +59,26 @@ def smooth(
     loglik, message = late or (run.loglik, _no_message(k))
     early, sweep = len(trace.loading), _sweeper(model, rows, trace, message, sums)
 
-    if late is None and early < steps:
-        if moments and k >= 12 and (steps - early) * k**3 > 2**24 and thread_count() > 1:
-            _sweep_in_parallel(sweep, trace, early, steps)
-        else:
-            with blas_guard(k):
-                for last in range(steps, early, -start.stride):
-                    sweep(max(early, last - start.stride), last)
+    def sweep_in_strides(first: int, last: int) -> None:
+        for high in range(last, first, -start.stride):
+            sweep(max(first, high - start.stride), high)
+
+    if moments and k >= 12 and (run.steps - early) * k**3 > 2**24 and thread_count() > 1:
+        _sweep_in_parallel(sweep, trace, early, run.steps)
+    else:
+        with blas_guard(k):
+            sweep_in_strides(early, run.steps)
     if early:
         with serial_blas() if early * k**3 > 2**18 else blas_guard(k):
             _standardize(trace, *_posterior_start(run, message))
-            for last in range(early, 0, -start.stride):
-                sweep(max(0, last - start.stride), last)
+            sweep_in_strides(0, early)
     return Smoothing(loglik, trace.mean, trace.cov, sums, message)
 
 
 def lag_cov(model: Model, start: Start, rows: Rows) -> Floats:
     """Cov(x[t+1], x[t]) = F Cov(x[t]) + Cov(process noise, x[t])."""
     result = smooth(model, start, rows, cross=True)
-    F, Q = (window(stack, 0, len(rows.y) - 1) for stack in model[:2])
+    F, Q, _ = model.links(len(rows.y))
     lag = F @ result.cov[:-1]
     lag -= np.matmul(Q, result.scores.cross, out=result.cov[:-1])
     return lag
@@ -93,7 +93,7 @@ def _sweeper(model: Model, rows: Rows, trace: Trace, message: Message, sums: Sco
     reverse = Dynamics(Ft, model.transition_var, model.transition_offset, pattern_of(Ft))
 
     def sweep(first: int, last: int, postponed: Floats = _NOTHING) -> None:
-        backward(unrolling(model.k), reverse, rows, trace, message, sums, first, last, postponed)
+        backward(model.k, reverse, rows, trace, message, sums, first, last, postponed)
 
     return sweep
 
@@ -124,7 +124,7 @@ def _posterior_start(run: Filter, message: Message) -> tuple[Floats, Floats]:
     mean, spread = run.posterior_start()
     if run.merged_at < 0:
         return mean, spread
-    B = run.merged_loading() @ spread
+    B = run.belief.loading @ spread
     NB = message.N @ B
     values, vectors = np.linalg.eigh(np.eye(len(B)) - B.T @ NB)
     shrinkage = np.sqrt(np.maximum(values, 1e-16))  # below that only after an explosive start

@@ -7,14 +7,7 @@ Gentleman's rotations. ``A`` is the transposed loading: A[j, i] = ∂xᵢ/∂δ�
 import math
 
 from gmrf._types import Ints
-from gmrf.chains._algebra import (
-    Size,
-    add,
-    add_outer,
-    copy,
-    mirror,
-    transpose,
-)
+from gmrf.chains._algebra import Size, copy
 from gmrf.chains._arrays import Belief, Trace
 from gmrf.chains._carry import carry
 from gmrf.chains._inline import inlined, linked
@@ -129,32 +122,3 @@ def absorb(s: Size, belief: Belief, Ut: Block, e: Block, v: float, f: float) -> 
             rotate(s.rows - top, -x, stay, take, corner(e, top, 0), corner(Ut, top, j))
         v, belief.z[j] = v - x * belief.z[j], stay * belief.z[j] + take * v
     return v * (v / f)
-
-
-@linked
-def integrate(s: Size, belief: Belief, Ut: Block, A: Block, B: Block, a: Block, P: Block) -> None:
-    """Turn the moments a and P given δ into marginal ones. B is spare."""
-    k, known = s.k, belief.counts[0]
-    transpose(s, A, B)
-    for j in range(known):  # B ← loading U⁻¹, a column at a time
-        column = corner(B, 0, j)
-        for l in range(j + 1, known):
-            add(s, s.rows, -Ut[l, j], column, corner(B, 0, l))
-        add(s, s.rows, belief.z[j], column, a)
-        add_outer(s, 1 / belief.weight[j], column, column, P)
-    mirror(s, P)
-    for i in range(k):
-        for flat in range(known, belief.counts[1]):
-            if A[flat, i] != 0:
-                for j in range(k):
-                    P[i, j] = P[j, i] = math.nan
-                a[i, 0], P[i, i] = math.nan, math.inf
-                break
-
-
-@linked
-def exceeds(s: Size, A: Block, ceiling: float) -> bool:
-    found = False
-    for n in range(s.rows * s.k):
-        found |= abs(A[n, 0]) > ceiling
-    return found

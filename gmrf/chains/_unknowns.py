@@ -10,8 +10,9 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from gmrf._types import Bools, Floats
-from gmrf.chains._model import require_definite, standardized
-from gmrf.chains._parameters import Parameter, autoregression, partial_correlations
+from gmrf.chains._autoregression import autoregression, partial_correlations
+from gmrf.chains._covariance import require_definite, standardized
+from gmrf.chains._parameters import Parameter
 
 Arrays: TypeAlias = dict[str, Floats]
 
@@ -74,15 +75,20 @@ class Coefficients:
         self._moved = coef, var, cov = autoregression(np.tanh(self.origin + theta + steps))
         F, Q, P = (arrays[field].copy() for field in self.fields)
         i, states = self.first, self.states
-        F[:, i, states], Q[:, i, i] = coef[0].real, P[i, i] * var[0].real
+        F[:, i, states] = coef[0].real
+        scale = np.sqrt(P[i, i] / Q[0, i, i] * var[0].real)  # keeps the innovation's correlations
+        Q[:, i] *= scale
+        Q[:, :, i] *= scale
         P[states, states] = P[i, i] * cov[0].real
         arrays.update(zip(self.fields, (F, Q, P), strict=True))
 
     def slope(self, theta: Floats, arrays: Arrays, slopes: Arrays) -> Floats:
         (coef, var, cov), i, states = self._moved, self.first, self.states
         F, Q, P = (slopes[field] for field in self.fields)
-        spread = var * Q[:, i, i].sum() + (cov * P[states, states]).sum(axis=(1, 2))
-        return (coef @ F[i, states] + arrays["stationary_var"][i, i] * spread).imag / _STEP
+        by_log_var = (Q[:, i] * arrays["transition_var"][:, i]).sum()
+        by_cov = arrays["stationary_var"][i, i] * P[states, states]
+        total = coef @ F[i, states] + by_log_var * np.log(var) + (cov * by_cov).sum(axis=(1, 2))
+        return total.imag / _STEP
 
 
 class Entries:

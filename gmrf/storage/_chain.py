@@ -3,8 +3,10 @@
 import numpy as np
 
 from gmrf.chains import FitReport, MarkovChain
-from gmrf.chains._model import STACKS, checked_model, require_definite
-from gmrf.chains._parameters import Parameter, partial_correlations
+from gmrf.chains._autoregression import partial_correlations
+from gmrf.chains._covariance import require_definite
+from gmrf.chains._model import STACKS, checked_model
+from gmrf.chains._parameters import Parameter
 from gmrf.storage._record import Description, Record
 
 

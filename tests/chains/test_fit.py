@@ -52,6 +52,31 @@ def test_gradients_of_ready_made_chains(chain):
     assert_exact_gradient(chain, gappy_series(np.random.default_rng(0), chain, 200), None)
 
 
+def test_an_autoregression_keeps_its_correlation_with_another_part():
+    chain = chains.ar([0.5, 0.2]) + chains.level(0.5)
+    y = chain.simulate(100, rng=0).observations
+    assert_exact_gradient(tied := chain.fit(y, "transition_corr"), y, None)
+    before, after = (one.transition_var for one in (tied, tied.fit(y, "ar.coef")))
+    assert before[0, 0] != after[0, 0]
+    assert_allclose(after[0, 2] / after[0, 0] ** 0.5, before[0, 2] / before[0, 0] ** 0.5)
+
+
+def test_loadings_have_exact_gradients_under_independent_noise():
+    rng = np.random.default_rng(0)
+    chain = random_chain(rng, 2, 4, 30, varying=True)
+    free = ["observation", "observation_offset", "noise_var"]
+    assert_exact_gradient(chain, gappy_series(rng, chain, 30), free)
+
+
+def test_correlations_have_exact_gradients_without_gaps():
+    chain = random_chain(np.random.default_rng(0), 2, 3, 0, correlated=True)
+    assert_exact_gradient(chain, chain.simulate(30, rng=0).observations, EVERYTHING)
+
+
+def test_an_autoregression_without_variance_keeps_its_coefficients():
+    assert chains.ar(0.5, var=0).fit([1.0, -2.0, 3.0]).parameters["ar.coef"] == (0.5,)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(4))
 def test_statsmodels_finds_no_higher_maximum(seed):

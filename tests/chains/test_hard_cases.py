@@ -36,6 +36,9 @@ def assert_precise(chain, y, rtol=1e-8):
     s = chain.smooth(y)
     assert_allclose(s.var, var, rtol=rtol)
     assert (np.abs(s.mean - mean) <= rtol * np.sqrt(var) + 1e-13 * np.nanmax(np.abs(y))).all()
+    f = chain.filter(y)  # which lets go of the first state sooner
+    assert_allclose(f.var[-1], var[-1], rtol=rtol)
+    assert_allclose([f.loglik, chain.loglik(y)], s.loglik, rtol=1e-11)
 
 
 @pytest.fixture

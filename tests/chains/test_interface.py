@@ -64,6 +64,10 @@ def test_sums_add_the_noises_given_and_keep_names_apart():
         pd.period_range("2020Q1", periods=6, freq="Q"),
         pd.Index(range(1990, 2020, 5), name="year"),
         pd.RangeIndex(6),
+        pd.RangeIndex(1990, 2020, 5),
+        pd.period_range("2020-01", periods=12, freq="M")[::2],
+        pd.Index(pd.date_range("2020-01-01", periods=6, freq="MS").date),
+        pd.timedelta_range(0, periods=6, freq="h"),
     ],
 )
 def test_frames_keep_and_continue_the_index(index):
@@ -75,6 +79,41 @@ def test_frames_keep_and_continue_the_index(index):
     ahead = chains.trend().forecast(y, 2).observation.to_frame()
     assert ahead.index.equals(index[4:])
     assert list(ahead) == [("sales", "mean"), ("sales", "sd")]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([1990, None, 1992], dtype="Int64"),
+        pd.Index([1990, 1991, 1993]),
+        pd.DatetimeIndex(["2020-01-01", "2020-01-02", "2020-01-09"]),
+        pd.MultiIndex.from_product([["a"], range(3)]),
+        pd.Index(["a", "b", "c"]),
+    ],
+)
+def test_any_other_index_is_continued_by_position(index):
+    assert chains.level().forecast(pd.Series([1.0, 2, 4], index), 2).index == range(3, 5)
+
+
+def test_columns_of_any_numeric_type_may_have_gaps():
+    chain = MarkovChain(1, 1, [[1], [2], [3]], [1, 2, 3])
+    y = np.array([[1, np.nan, 0.5], [np.nan, 1, 2], [3, 0, np.nan]])
+    frame = pd.DataFrame(y).astype({0: "Int64", 1: "boolean", 2: "float32"})
+    assert chain.loglik(frame) == chain.loglik(frame.astype(object)) == chain.loglik(y)
+
+
+def test_ready_made_chains_spread_a_number_over_states_and_a_vector_over_rows():
+    assert_array_equal(chains.trend(initial_var=1e6).initial_var, 1e6 * np.eye(2))
+    y, var = np.array([1.0, 2, 6]), np.array([1.0, 4, 2])
+    weighted = chains.level(0, noise_var=var).smooth(y)
+    assert_allclose(weighted.mean, np.average(y, weights=1 / var))
+
+
+def test_no_parameter_hides_another():
+    named = chains.ar(0.5, var=2, name="noise", noise_var=3).parameters
+    assert named == {"noise.coef": (0.5,), "noise.var": 2, "noise_2.var": 3}
+    both = MarkovChain(1, 0, 1, 1, states=["level"]) + chains.level()
+    assert (both.states[1], next(iter(both.parameters))) == ("level_2", "level_2.var")
 
 
 def test_any_kind_of_array_gives_the_same_result():

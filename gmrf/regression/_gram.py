@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, MatrixLike, Sparse
+from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg._jit import bare_kernel, kernel
 from gmrf.linalg._threads import parallel, serial_blas, threads_for
 from gmrf.regression._rows import Rows, parts
@@ -51,16 +51,15 @@ def spans(n: int, count: int) -> list[range]:
 
 def sparse_gram(X: Sparse, weights: Floats) -> Sparse:
     """XᵀWX as a sorted CSR array, exactly symmetric."""
-    d, lengths, width = X.shape[1], np.diff(X.indptr), widest_row(X) + 1
-    pairs = float(np.square(lengths, dtype=float).sum())
-    threads = threads_for(4 * pairs)
+    widest, pairs = _row_extents(*parts(X)[:2])
+    d, width, threads = X.shape[1], widest + 1, threads_for(4 * pairs)
     if d * width <= min(pairs, _LARGEST_BAND):
         return _banded_gram(X, weights, width, threads)
     if min(pairs, 2 * d * width) > 2**25:
         entries = gram_size(X)
         require_memory(40 * entries, f"XᵀX, with about {entries:,.0f} entries,", ADVICE)
     if (weights != 1).any():
-        values = X.data * np.repeat(np.sqrt(weights), lengths)
+        values = X.data * np.repeat(np.sqrt(weights), np.diff(X.indptr))
         X = sp.csr_array((values, X.indices, X.indptr), X.shape)
     by_row, by_column = parts(X), parts(X.tocsc())
     shares = np.linspace(0, X.nnz, 1 if threads == 1 else 8 * threads, endpoint=False)
@@ -74,16 +73,18 @@ def sparse_gram(X: Sparse, weights: Floats) -> Sparse:
 
 def widest_row(X: Sparse) -> int:
     """The largest distance between two columns of one row, for sorted CSR."""
-    return _widest_row(*parts(X)[:2])
+    return _row_extents(*parts(X)[:2])[0]
 
 
 @bare_kernel
-def _widest_row(indptr: Ints, indices: Ints) -> int:
-    widest = 0
+def _row_extents(indptr: Ints, indices: Ints) -> tuple[int, float]:
+    """The widest row, and the number of pairs of entries that share a row."""
+    widest, pairs = 0, 0.0
     for i in range(len(indptr) - 1):
         if indptr[i] < indptr[i + 1]:
             widest = max(widest, indices[indptr[i + 1] - 1] - indices[indptr[i]])
-    return widest
+            pairs += float(indptr[i + 1] - indptr[i]) ** 2
+    return widest, pairs
 
 
 def _banded_gram(X: Sparse, weights: Floats, width: int, threads: int) -> Sparse:
@@ -194,37 +195,3 @@ def _mark_neighbours(indptr: Ints, indices: Ints, bits: Ints, met: Ints) -> None
         if mask:
             for p in range(indptr[i], indptr[i + 1]):
                 met[indices[p]] |= mask
-
-
-def column_sums(X: MatrixLike, y: Floats, weights: Floats) -> Floats:
-    """Σwx, Σwx² and Σwxy, as the rows of a 3 × d array."""
-    if not sp.issparse(X):
-        return np.array([weights @ X, np.einsum("i,ij,ij->j", weights, X, X), (weights * y) @ X])
-    arrays, threads = parts(X), threads_for(4 * X.nnz)
-
-    def some_rows(span: range) -> Floats:
-        sums = np.zeros(3 * X.shape[1])
-        _column_sums(*arrays, y, weights, span.start, span.stop, sums)
-        return sums
-
-    return np.sum(parallel(some_rows, spans(len(y), threads), threads), axis=0).reshape(-1, 3).T
-
-
-@bare_kernel
-def _column_sums(
-    indptr: Ints,
-    indices: Ints,
-    data: Floats,
-    y: Floats,
-    w: Floats,
-    low: int,
-    high: int,
-    out: Floats,
-) -> None:
-    for i in range(low, high):
-        weight, target = w[i], y[i]
-        for p in range(indptr[i], indptr[i + 1]):
-            j, x = 3 * np.int64(indices[p]), data[p]
-            out[j] += weight * x
-            out[j + 1] += weight * x * x
-            out[j + 2] += weight * x * target

@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._types import Floats, Sparse
-from gmrf.regression._gram import column_sums, dense_gram, sparse_gram
+from gmrf.regression._gram import dense_gram, sparse_gram
 from gmrf.regression._rows import Rows, shifted
+from gmrf.regression._sums import column_sums, target_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +60,12 @@ class Statistics:
         """
         X, y, w = rows
         d, weight = X.shape[1], float(w.sum())
-        y_offset = _dot(w, y) / weight if centred else 0.0
-        t = y - y_offset
-        totals = (_dot(w, t), _dot(w * t, t), weight)
+        y_offset = target_sums(y, 0.0, w)[0] / weight if centred else 0.0
+        totals = (*target_sums(y, y_offset, w), weight)
 
         def summed(x_offset: Floats) -> tuple[Statistics, Any]:
             Z = shifted(X, x_offset)
-            x_sum, squares, xy = column_sums(Z, t, w)
+            x_sum, squares, xy = column_sums(Z, y, y_offset, w)
             return cls(sp.diags_array(squares), x_sum, xy, *totals, x_offset, y_offset, centred), Z
 
         if not sp.issparse(X):
@@ -146,8 +146,4 @@ def _no_entries(d: int) -> Sparse:
 
 def _means(rows: Rows) -> tuple[Floats, float]:
     X, y, w = rows
-    return np.einsum("i,ij->j", w, X) / w.sum(), _dot(w, y) / w.sum()
-
-
-def _dot(a: Floats, b: Floats) -> float:
-    return float((a * b).sum())  # pairwise, and without waking BLAS's threads
+    return np.einsum("i,ij->j", w, X) / w.sum(), np.einsum("i,i->", w, y) / w.sum()

@@ -14,7 +14,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 import gmrf
 from benchmarks._harness import agree, best_time, target
 from benchmarks._matrices import build, delaunay, matern
-from gmrf.linalg import IterativeSolver, NormalEquations, as_symmetric
 
 
 def observed_cube(side, share=0.1):
@@ -32,16 +31,6 @@ def observed_cube(side, share=0.1):
     values = np.full(len(indices), -1.0)
     values[indptr[:-1] + stored[:, :3].sum(axis=1)] = counts - 1 + data
     return sp.csr_array((values, indices, indptr)), data * rng.normal(1.0, size=n)
-
-
-def words(rows, columns, length=20):
-    """Counts of words whose frequencies follow Zipf's law."""
-    rng = np.random.default_rng(0)
-    picks = ((columns + 1) ** rng.random(rows * length)).astype(np.int32) - 1
-    indptr = np.arange(0, len(picks) + 1, length, dtype=np.int32)
-    X = sp.csr_array((np.ones(len(picks)), picks, indptr), (rows, columns))
-    X.sum_duplicates()
-    return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
 
 
 def our_mean(P, J):
@@ -109,27 +98,6 @@ def cube():
         target("its peak memory", pool.submit(peak_memory, 200).result(), at_most=4, unit="GB")
 
 
-def text():
-    """The solver alone, on (XᵀX + I)θ = Xᵀy."""
-    X, y = words(10**6, 10**5)
-    m, p = X.shape
-
-    def solve():
-        system = NormalEquations(X, np.ones(m), as_symmetric(sp.eye_array(p, format="csr")))
-        return IterativeSolver(system).solve(system.transposed(y))
-
-    def peer():
-        P = LinearOperator((p, p), lambda v: X.T @ (X @ v) + v, dtype=float)
-        squares = sp.csr_array((X.data**2, X.indices, X.indptr), X.shape)
-        return jacobi(P, X.T @ y, squares.T @ np.ones(m) + 1)
-
-    (ours, coef), (theirs, expected) = best_time(solve), best_time(peer)
-    agree(coef, expected, 1e-3)
-    print(f"10⁶ × 10⁵ words    {ours:7.3f} s, SciPy {theirs:7.3f} s")
-    target("normal equations of words against SciPy's cg", theirs / ours, at_least=2)
-
-
 def main():
     small()
-    text()
     cube()

@@ -13,11 +13,12 @@ from gmrf.linalg._relaxation import Relaxation
 from gmrf.linalg._solver import Solver, dense_blocks
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.linalg._system import System
+from gmrf.linalg._threads import serial_blas, threads_for
 
 # About the chance that a matrix which is not positive definite passes the probe.
 _PROBE_RESIDUAL = 1e-5
 # More solves than this are refused, once one step of them all takes this many flops.
-_MANY_SOLVES, _MUCH_WORK = 1000, 1e11
+_MANY_SOLVES, _MUCH_WORK = 1000, 1e10
 
 _ESTIMATE = (
     "Use .estimate_var() for all the variances with standard errors, .var(at=…) or .var(A) for a "
@@ -57,8 +58,20 @@ class IterativeSolver(Solver):
             'log_evidence. Use engine="auto" to factorize.'
         )
 
+    def rough_logdet(self) -> float:
+        """From fixed probes, so that its error changes little between similar matrices."""
+        system, panels = self.system, 1 if self.system.work > 1e6 else 8
+        forms, rng = [], _fixed_noise()
+        with serial_blas(), np.errstate(all="ignore"):
+            for _ in range(panels):
+                signs = rng.choice([-1.0, 1.0], (self.n, 4))
+                forms.append(_krylov.log_forms(system, signs, threads_for(80 * system.work)))
+        return system.preconditioner_logdet() + float(np.mean(forms))
+
     def inverse_diagonal(self) -> Floats:
-        raise ValueError(f'engine="iterative" cannot give every variance exactly. {_ESTIMATE}')
+        raise ValueError(
+            f'This takes every variance, which engine="iterative" cannot give exactly. {_ESTIMATE}'
+        )
 
     def half(self, B: Floats, transposed: bool = False) -> Floats:
         raise NotImplementedError("Conjugate gradients hold no root of P.")

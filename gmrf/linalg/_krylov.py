@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
 
 from gmrf._errors import ConvergenceError, NotPositiveDefiniteError
 from gmrf._types import Floats
@@ -16,6 +17,7 @@ TOLERANCE = 1e-8
 _LEAST_CURVATURE = 1e-13
 _MOST_STEPS = 50_000
 _MOST_RESTARTS = 8
+_QUADRATURE_RESIDUAL = 1e-2  # its error falls as the square of this
 
 _ADVICE = (
     'P is too ill-conditioned to iterate on. Factorize it instead (engine="auto" for a field, '
@@ -29,32 +31,47 @@ class Steps(NamedTuple):
     alpha: Floats  # r ← r − αq
     beta: Floats  # d ← r + βd
 
+    def of(self, column: int) -> tuple[Floats, Floats]:
+        """α and β, for the steps that this column took."""
+        count = np.count_nonzero(self.alpha[:, column])
+        return self.alpha[:count, column].copy(), self.beta[:count, column].copy()
+
 
 def solve(system: System, B: Floats, threads: int) -> Floats:
-    """X with ‖b − Px‖ ≤ TOLERANCE ‖b‖ in each column, checked against P itself. Overwrites B."""
+    """X with ‖b − Px‖ ≤ TOLERANCE ‖b‖ in each column, checked against P itself. Overwrites B.
+
+    Where variables differ so much in scale that rounding x alone leaves more than that, the same
+    bound holds with P scaled to a unit diagonal.
+    """
     unit = np.maximum(B.max(axis=0), -B.min(axis=0))
     unit[unit == 0] = 1
     B /= unit  # so that no square overflows
     size, X, R = np.maximum(_norms(B), 1), None, B
-    error = _norms(B) / size
+    error, scaled = _norms(B) / size, np.full(len(size), np.inf)
     for restart in range(_MOST_RESTARTS):
         # Rounding, and the preconditioner's own norm, can leave the true residual behind.
-        goal = np.where(error > TOLERANCE, 0.4 * TOLERANCE / error, np.inf)
+        goal = np.maximum(0.4 * TOLERANCE / error * 0.01**restart, 0.4 * TOLERANCE)
+        goal[error <= TOLERANCE] = np.inf
         step = system.colour(descend(system, system.whiten(R, threads), goal, threads)[0], threads)
         X = step if X is None else np.add(X, step, out=X)
         R = system.product(X, threads)
-        before, error = error, _norms(np.subtract(B, R, out=R)) / size
+        error = _norms(np.subtract(B, R, out=R)) / size
         if (error <= TOLERANCE).all():
-            X *= unit
-            if not np.isfinite(X).all():
-                raise ValueError("The solution is too large for float64. Rescale the model.")
-            return X
-        if restart and (error > np.maximum(before, TOLERANCE)).any():
             break
-    raise ConvergenceError(
-        f"Conjugate gradients stalled at a relative residual of {error.max():.1e}, "
-        f"short of {TOLERANCE:.0e}. {_ADVICE}"
-    )
+        root = np.sqrt(system.diagonal)[:, None]
+        before, scaled = scaled, _norms(R / root) / _norms(B / root)
+        if not (scaled < before / 2)[~(error <= TOLERANCE)].any():
+            break
+    if not ((error <= TOLERANCE) | (scaled <= TOLERANCE)).all():
+        raise ConvergenceError(
+            f"Conjugate gradients stalled at a relative residual of {error.max():.1e}, "
+            f"short of {TOLERANCE:.0e}. {_ADVICE}"
+        )
+    assert X is not None
+    X *= unit
+    if not np.isfinite(X).all():
+        raise ValueError("The solution is too large for float64. Rescale the model.")
+    return X
 
 
 def draw(system: System, Z: Floats, threads: int) -> Floats:
@@ -66,10 +83,22 @@ def draw(system: System, Z: Floats, threads: int) -> Floats:
     goal = np.full(Z.shape[1], TOLERANCE)
     steps = descend(system, Z.copy(), goal, threads)[1]
     weights = np.zeros_like(steps.alpha)
-    for column, count in enumerate(np.count_nonzero(steps.alpha, axis=0)):
-        alpha, beta = (values[:count, column].copy() for values in steps)
-        weights[:count, column] = _inverse_root_weights(alpha, beta)
+    for column in range(Z.shape[1]):
+        alpha, beta = steps.of(column)
+        weights[: len(alpha), column] = _inverse_root_weights(alpha, beta)
     return system.colour(descend(system, Z, goal, threads, weights)[0], threads)
+
+
+def log_forms(system: System, Z: Floats, threads: int) -> Floats:
+    """zᵀ log(C⁻¹PC⁻ᵀ) z for each column, by Lanczos quadrature. Overwrites Z."""
+    forms, goal = np.square(_norms(Z)), np.full(Z.shape[1], _QUADRATURE_RESIDUAL)
+    steps = descend(system, Z, goal, threads)[1]
+    for column in range(len(forms)):
+        alpha, beta = steps.of(column)
+        diagonal = 1 / alpha + np.r_[0, (beta / alpha)[:-1]]
+        values, vectors = eigh_tridiagonal(diagonal, (np.sqrt(beta) / alpha)[:-1])
+        forms[column] *= np.square(vectors[0]) @ np.log(np.maximum(values, _LEAST_CURVATURE))
+    return forms
 
 
 def descend(

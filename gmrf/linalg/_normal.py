@@ -15,7 +15,7 @@ from gmrf.linalg._lanes import PerColumn, lanes, load, store
 from gmrf.linalg._relaxation import Rows, is_dominant
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.linalg._system import System, new_panel
-from gmrf.linalg._threads import parallel, serial_blas, threads_for
+from gmrf.linalg._threads import parallel
 
 # Floats in a slab of dense rows, which stays in cache between its two products.
 _SLAB = 2**16
@@ -27,17 +27,24 @@ class NormalEquations(System):
     X is a trusted float64 array or CSR array without duplicates. It is read in place, once a
     product. The preconditioner is what P would be if X's columns were uncorrelated and the prior
     diagonal: D + sμμᵀ, with μ the columns' means, D the centred diagonal and s = Σw.
+    ``moments`` holds Σwx and Σwx² for each column.
     """
 
-    def __init__(self, X: Any, weights: Floats, prior: Symmetric, intercept: bool = False) -> None:
+    def __init__(
+        self,
+        X: Any,
+        weights: Floats,
+        moments: tuple[Floats, Floats],
+        prior: Symmetric,
+        intercept: bool,
+    ) -> None:
         self._X, self._weights = X, read_only(np.ascontiguousarray(weights))
         self._prior, self._intercept = prior.to_scipy().T, intercept
         self._p = p = X.shape[1]
         self.n, self.work = p + intercept, 4.0 * X.size + 2.0 * prior.pattern.nnz + 20 * p
         if sp.issparse(X):
             self._rows = Rows(*map(read_only, (X.indptr, X.indices, X.data)))
-        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-            sums, squares = self._over_rows(self._moments, threads_for(self.work))[:p].T
+        sums, squares = moments
         total, diagonal = float(weights.sum()), squares + prior.diagonal()
         self.diagonal = np.append(diagonal, total) if intercept else diagonal
         check_diagonal(self.diagonal, self.diagonal)
@@ -54,6 +61,9 @@ class NormalEquations(System):
             self._scale, self._v = scale, np.sqrt(total) * mean * scale
             root = np.sqrt(1 + np.square(self._v).sum())
             self._u = self._v / (root * (root + 1))
+
+    def preconditioner_logdet(self) -> float:
+        return -2 * float(np.log(self._scale).sum() + np.log1p(-self._v @ self._u))
 
     def transposed(self, Y: Floats) -> Floats:
         """AᵀY, for Y of shape (m,) or (m, k)."""
@@ -84,12 +94,12 @@ class NormalEquations(System):
 
         return apply
 
-    def _over_rows(self, job: Callable[..., None], threads: int, *panel: Floats) -> Floats:
-        """The sum of what ``job(start, stop, out, *panel)`` adds up for each thread's rows.
+    def _over_rows(self, job: Callable[..., None], threads: int, panel: Floats) -> Floats:
+        """The sum of what ``job(start, stop, out, panel)`` adds up for each thread's rows.
 
         It has a row for each column of X, and a last one for the column of ones.
         """
-        X, width = self._X, panel[0].shape[1] if panel else 2
+        X, width = self._X, panel.shape[1]
         cuts = np.linspace(0, X.shape[0], threads + 1).astype(int)
         if sp.issparse(X):
             shares = np.linspace(0, X.nnz, threads + 1)[1:-1].astype(X.indptr.dtype)
@@ -101,20 +111,13 @@ class NormalEquations(System):
             step = max(X.shape[0] if sp.issparse(X) else _SLAB // max(self._p, 1), 16)
             with np.errstate(over="ignore", invalid="ignore"):
                 for start in range(*span, step):
-                    job(start, min(start + step, span[1]), out, *panel)
+                    job(start, min(start + step, span[1]), out, panel)
             return out
 
         first, *others = parallel(run, pairwise(cuts.tolist()), threads)
         for other in others:
             first += other
         return first
-
-    def _moments(self, start: int, stop: int, out: Floats) -> None:
-        if sp.issparse(self._X):
-            return _add_moments(start, stop, self._rows, self._weights, out)
-        X, w = self._X[start:stop], self._weights[start:stop]
-        out[:-1, 0] += w @ X
-        out[:-1, 1] += w @ np.square(X)
 
     def _scatter(self, start: int, stop: int, out: Floats, Y: Floats) -> None:
         if sp.issparse(self._X):
@@ -129,16 +132,6 @@ class NormalEquations(System):
         fitted = self._weights[start:stop, None] * (X @ V[:-1] + V[-1])
         out[:-1] += X.T @ fitted
         out[-1] += fitted.sum(axis=0)
-
-
-@bare_kernel
-def _add_moments(start: int, stop: int, X: Rows, w: Floats, out: Floats) -> None:
-    """Σwx and Σwx² for each column, side by side."""
-    for i in range(start, stop):
-        for p in range(X.indptr[i], X.indptr[i + 1]):
-            j, x = X.indices[p], X.values[p]
-            terms = w[i] * lanes((x, x * x))
-            store(out, j, load(out, j, terms) + terms)
 
 
 @bare_kernel

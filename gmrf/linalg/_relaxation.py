@@ -58,6 +58,9 @@ class Relaxation(System):
         ]
         parallel(lambda block: _split(*block, rows, scale, *halves), blocks, threads)
 
+    def preconditioner_logdet(self) -> float:
+        return -2 * float(np.log(self._scale).sum())
+
     def product(self, X: Floats, threads: int) -> Floats:
         result = new_panel(*X.shape)
         over_blocks(_multiply, *X.shape, threads, self._rows, X, result)

@@ -28,6 +28,10 @@ class System(ABC):
     definite: bool  # whether its structure proves P positive definite
 
     @abstractmethod
+    def preconditioner_logdet(self) -> float:
+        """log det CCᵀ."""
+
+    @abstractmethod
     def product(self, X: Floats, threads: int) -> Floats:
         """PX."""
 

@@ -12,8 +12,8 @@ from gmrf.regression._store import Store
 from gmrf.regression._system import FormedSystem, System
 from gmrf.regression._wide import WideSystem
 
-# A factor answers more questions, so one that takes a second or two is never passed over.
-_CHEAP_FLOPS = 1e11
+# A factor answers more questions, so one that takes under half a second is never passed over.
+_CHEAP_FLOPS = 2e10
 # About a hundred products, each at a thirtieth of the speed of a factorization's flops.
 _SOLVE_IN_PRODUCTS = 3000
 _BYTES_AN_ENTRY = 24  # of a factor, with its fronts and its solver

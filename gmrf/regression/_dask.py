@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmrf._config import config
-from gmrf.regression._rows import as_rows, is_lazy
+from gmrf._errors import listing
+from gmrf.regression._intake import UnevenChunksError, as_rows, require_target, width_of
 from gmrf.regression._statistics import Statistics
 from gmrf.regression._store import Store
 
@@ -28,78 +29,69 @@ class Summary(NamedTuple):
         return Summary(earlier + later.statistics, self.discount * later.discount)
 
 
+class _Model(NamedTuple):
+    """What a worker needs to know beside its rows."""
+
+    width: int
+    names: list[Any] | None
+    centred: bool
+    forgetting: float
+
+
 def summarize(X: Any, y: Any, weights: Any, centred: bool, forgetting: float) -> Summary:
     """Runs on Dask's current scheduler."""
     import dask
 
-    if y is None:
-        raise ValueError("BayesianRegression requires y to be passed, but the target y is None.")
-    blocks = _blocks(X)
-    targets = _like(X, len(blocks), y, "y")
-    shares = _like(X, len(blocks), weights, "sample_weight")
-    level = [
-        dask.delayed(_reduce_chunk, pure=True)(number, *chunk, centred, forgetting)
-        for number, chunk in enumerate(zip(blocks, targets, shares, strict=True))
-    ]
-    while len(level) > 1:
-        groups = (level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN))
-        level = [dask.delayed(_add, pure=True)(*group) for group in groups]
-    return level[0].compute()
+    from gmrf.regression._chunks import chunks
+
+    require_target(y)
+    names = list(X.columns) if hasattr(X, "columns") else None
+    model = _Model(width_of(X), names, centred, forgetting)
+
+    def total(measure: bool) -> Summary:
+        parts = chunks(X, {"y": y, "sample_weight": weights}, measure)
+        level = [dask.delayed(_reduce_chunk, pure=True)(*part, model) for part in enumerate(parts)]
+        while len(level) > 1:
+            groups = (level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN))
+            level = [dask.delayed(_add, pure=True)(*group) for group in groups]
+        return level[0].compute()
+
+    try:
+        return total(measure=False)
+    except UnevenChunksError:
+        pass
+    return total(measure=True)
 
 
-def _blocks(collection: Any) -> list[Any]:
-    """Unoptimised, so that X and y share their source's tasks and keep their partitions."""
-    if hasattr(collection, "rechunk") and collection.ndim == 2:
-        collection = collection.rechunk({1: -1})
-    blocks = collection.to_delayed(optimize_graph=False)
-    return blocks if isinstance(blocks, list) else blocks.ravel().tolist()
-
-
-def _like(X: Any, count: int, values: Any, name: str) -> list[Any]:
-    """One value a row, cut where X is cut."""
-    import dask.array
-
-    if values is None or np.isscalar(values):
-        return [values] * count
-    lazy = is_lazy(values)
-    if lazy and hasattr(values, "rechunk") and np.isnan(values.shape[0]):
-        sizes = None
-    elif hasattr(X, "rechunk") and not np.isnan(X.shape[0]):
-        sizes = X.chunks[0]
-    elif lazy and (not hasattr(values, "rechunk") or values.numblocks[0] == count):
-        sizes = None  # such as two columns of one DataFrame; each task compares its lengths
-    elif hasattr(X, "rechunk"):
-        sizes = X[:].compute_chunk_sizes().chunks[0]
-    else:
-        sizes = tuple(X.map_partitions(len).compute())
-    if sizes is not None:
-        if hasattr(values, "to_dask_array"):
-            values = values.to_dask_array(lengths=True)
-        values = values if lazy else dask.array.from_array(np.asarray(values))
-        if values.shape[:1] != (sum(sizes),):
-            raise ValueError(f"X has {sum(sizes):,} rows, but {name} has shape {values.shape}.")
-        values = values.rechunk({0: sizes})
-    blocks = _blocks(values)
-    if len(blocks) != count:
-        raise ValueError(
-            f"X has {count:,} chunks of rows, but {name} has {len(blocks):,}. Take both from one "
-            "DataFrame, or partition them alike."
-        )
-    return blocks
-
-
-def _reduce_chunk(
-    number: int, X: Any, y: Any, weights: Any, centred: bool, forgetting: float
-) -> Summary:
-    empty = Statistics.empty(X.shape[1], centred)
-    if not X.shape[0] and not len(y):
+def _reduce_chunk(number: int, chunk: tuple[Any, Any, Any], model: _Model) -> Summary:
+    (X, y, weights), empty = chunk, Statistics.empty(model.width, model.centred)
+    for values, name in ((y, "y"), (weights, "sample_weight")):
+        if np.ndim(values) and len(values) != X.shape[0]:
+            raise UnevenChunksError(
+                f"In chunk {number}: X has {X.shape[0]:,} rows, but {name} has {len(values):,}."
+            )
+    if not X.shape[0]:
         return Summary(empty, 1.0)
     try:
-        rows = as_rows(X.tocsr() if hasattr(X, "to_scipy_sparse") else X, y, weights)
+        rows = as_rows(_as_declared(X, model), y, weights)
     except ValueError as error:
         raise ValueError(f"In chunk {number}: {error}") from None
     with config(threads=1):  # Dask already keeps the cores busy
-        return Summary(Store(empty, forgetting, (rows,)).statistics, forgetting ** len(rows.y))
+        store = Store(empty, model.forgetting, (rows,))
+        return Summary(store.statistics, model.forgetting ** len(rows.y))
+
+
+def _as_declared(X: Any, model: _Model) -> Any:
+    """Dask does not always check a chunk against the columns that it declares."""
+    if X.shape[1:] != (model.width,):
+        raise ValueError(f"X declares {model.width:,} columns, but this has shape {X.shape}.")
+    if model.names is None or list(X.columns) == model.names:
+        return X.tocsr() if hasattr(X, "to_scipy_sparse") else X
+    if set(X.columns) != set(model.names):
+        raise ValueError(
+            f"X declares the columns {listing(model.names)}, but has {listing(X.columns)}."
+        )
+    return X[model.names]
 
 
 def _add(*summaries: Summary) -> Summary:

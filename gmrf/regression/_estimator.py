@@ -12,9 +12,9 @@ from gmrf._errors import listing
 from gmrf._types import FilePath, Floats, MatrixLike, Seed
 from gmrf.field import GMRF
 from gmrf.regression._dask import Summary, summarize
+from gmrf.regression._intake import as_design, as_rows, is_lazy, width_of
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._robust import RobustPosterior, fit_robustly
-from gmrf.regression._rows import as_design, as_rows, is_lazy, width_of
 from gmrf.regression._settings import columns_of, settings_of
 from gmrf.regression._statistics import Statistics, offsets_for
 from gmrf.regression._store import Store
@@ -42,8 +42,8 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
     noise_df : float, optional
         Student-t noise with these degrees of freedom and squared scale ``noise_var``; ``fit`` only.
     method : {"auto", "direct", "iterative"}
-        A Cholesky factor, or conjugate gradients. "auto" takes the cheaper one if both variances
-        are given, and the factor otherwise.
+        A Cholesky factor, or conjugate gradients. "auto" takes the factor if it is quick or a
+        variance is unknown, and otherwise the cheaper one.
 
     Examples
     --------
@@ -156,7 +156,9 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
 
         ``include_noise=False`` leaves noise_var out, for the uncertainty of the mean itself.
         """
-        posterior, X = self._fitted, self._design(X)
+        posterior, X = self._fitted, self._design(X, least_rows=0)
+        if not X.shape[0]:  # as in an empty partition
+            return (np.empty(0), np.empty(0)) if return_std else np.empty(0)
         mean = posterior.solution.predict(X)
         if not return_std:
             return mean
@@ -311,10 +313,10 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
             store = Store.of(store.statistics, settings.forgetting)
         return Posterior(settings, store, old.columns)
 
-    def _design(self, X: Any) -> Any:
-        checked = X if hasattr(X, "columns") else as_design(X)
+    def _design(self, X: Any, least_rows: int = 1) -> Any:
+        checked = X if hasattr(X, "columns") else as_design(X, least_rows)
         self._check_features(checked)
-        return as_design(X) if hasattr(X, "columns") else checked
+        return as_design(X, least_rows) if hasattr(X, "columns") else checked
 
     def _check_features(self, X: Any) -> None:
         d, named = width_of(X), hasattr(X, "columns")

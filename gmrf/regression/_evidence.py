@@ -1,4 +1,4 @@
-"""The evidence, and the variances that maximise it.
+"""The evidence, and its slope in the variances.
 
 With n rows, f flat directions, r = rank Q, and S the least value of ‖y − Zθ‖² + λ‖θ − μ‖²_Q,
 
@@ -9,25 +9,20 @@ Whichever variances are unknown, σ² follows from λ, so the search has one dim
 
 import math
 import warnings
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._types import Floats
-from gmrf.optimize import maximize
-from gmrf.regression._iterative import IterativeSystem
-from gmrf.regression._settings import Settings
+from gmrf.regression._settings import Prior, Settings
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import System
 
 _FLOOR = 1e-8  # of λ, against the diagonal of XᵀX
 _CEILING = 1e9
-_ROUNDING = 1e-14  # of a sum of squared residuals, against yᵀy
-_LONGEST_STEP = 7.0
-_UNEVEN = 1e4  # columns whose squared scales differ this much can give several maxima
+ROUNDING = 1e-14  # of a sum of squared residuals, against yᵀy
+LONGEST_STEP = 7.0
 
 
 class Variances(NamedTuple):
@@ -47,13 +42,15 @@ class Variances(NamedTuple):
 def log_evidence(system: System, solution: Solution, noise_var: float, count: float) -> float:
     theta = solution.mean_at(system.sums.x_offset, system.sums.y_offset)
     residual, penalty = system.misfits(theta)
-    value = _varying_terms(system, solution, noise_var, count, residual + solution.ratio * penalty)
+    S, logdet = residual + solution.ratio * penalty, solution.solver.logdet()
+    value = _varying_terms(system.prior, solution.ratio, logdet, noise_var, count, S)
     return value + system.prior.logdet() / 2
 
 
-def _varying_terms(system: System, at: Solution, noise: float, count: float, S: float) -> float:
-    prior = system.prior
-    volumes = (prior.rank * math.log(at.ratio) if at.ratio else 0.0) - at.solver.logdet()
+def _varying_terms(
+    prior: Prior, ratio: float, logdet: float, noise: float, count: float, S: float
+) -> float:
+    volumes = (prior.rank * math.log(ratio) if ratio else 0.0) - logdet
     return (volumes - (count - prior.flat_count) * math.log(2 * math.pi * noise) - S / noise) / 2
 
 
@@ -94,15 +91,15 @@ class Search:
             elif self.prior_var is not None and solution.ratio:
                 noise = solution.ratio * self.prior_var
             else:
-                noise = max(residual + solution.ratio * penalty, _ROUNDING * self.size)
+                noise = max(residual + solution.ratio * penalty, ROUNDING * self.size)
                 noise /= self.freedom
             self._latest = x, Point(solution, noise, residual, penalty)
         return self._latest[1]
 
     def value(self, x: float) -> float:
         solution, noise, residual, penalty = self.at(x)
-        S = residual + solution.ratio * penalty
-        return _varying_terms(self.system, solution, noise, self.count, S)
+        S, logdet = residual + solution.ratio * penalty, self.system.logdet_for_search(solution)
+        return _varying_terms(self.system.prior, solution.ratio, logdet, noise, self.count, S)
 
     def balance(self, x: float, gamma: float | None = None) -> tuple[float, float]:
         """Two positive terms. Half their difference is the slope, and their ratio MacKay's step."""
@@ -118,8 +115,8 @@ class Search:
     def step(self, x: float, gamma: float | None = None) -> float:
         up, down = self.balance(x, gamma)
         if up > 0 and down > 0:
-            return min(max(math.log(up / down), -_LONGEST_STEP), _LONGEST_STEP)
-        return _LONGEST_STEP * float(np.sign(up - down))
+            return min(max(math.log(up / down), -LONGEST_STEP), LONGEST_STEP)
+        return LONGEST_STEP * float(np.sign(up - down))
 
     def box(self) -> tuple[float, float, float]:
         """The floor, the start and the ceiling of log λ."""
@@ -153,96 +150,6 @@ class Search:
                 f"floor, {prior:.3g}. Give prior_var if you know it."
             )
         return Variances(float(prior), float(noise), notice), solution
-
-
-def learn(
-    system: System, settings: Settings, count: float, guess: float | None = None
-) -> tuple[Variances, Solution]:
-    """The variances, given or learned, and the solution there. ``guess`` is a λ to start from."""
-    if settings.prior_var is not None and settings.noise_var is not None:
-        variances = Variances(settings.prior_var, settings.noise_var)
-        return variances, system.solve(variances.noise / variances.prior)
-    search = Search(system, settings, count)
-    if system.prior.is_flat:
-        exact = search.at(-math.inf).residual <= _ROUNDING * search.size
-        return search.result(-math.inf, exact, False, True)
-    floor, x, ceiling = search.box()
-    iterative = isinstance(system, IterativeSystem)
-    uneven = search.scales.max() > _UNEVEN * search.scales.min()
-    if guess is not None:
-        x = math.log(guess)
-    elif uneven and settings.prior_var is None and not iterative:
-        x = _best_of_a_scan(search, x)
-    floor, climb = min(floor, x), _find_level if iterative else _climb
-    x, converged = climb(search, min(x, ceiling), floor, ceiling)
-    # Many precise rows put a true maximum under the floor. There, residuals are still left.
-    while converged and x <= floor and search.at(x).residual > 10 * _ROUNDING * search.size:
-        deeper, found = climb(search, x, floor - _LONGEST_STEP, ceiling)
-        if not found:
-            break
-        x, floor = deeper, floor - _LONGEST_STEP
-    variances, solution = search.result(x, x <= floor, x >= ceiling, converged)
-    if isinstance(system, IterativeSystem) and not variances.notice:
-        variances = Variances(*variances[:3], *_standard_errors(search, system, x, variances))
-    return variances, solution
-
-
-def _climb(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
-    # One fixed-point step lands close when the rows are informative, and gives the curvature.
-    closer = min(max(x + search.step(x), floor), ceiling)
-    if _beats(search, closer, search.value(x)):
-        x = closer
-    curvature = max(min(search.balance(x)) / 2, 1.0)
-
-    def objective(point: Floats) -> tuple[float, float]:
-        up, down = search.balance(point[0])
-        return search.value(point[0]) / curvature, (up - down) / 2 / curvature
-
-    best = maximize(objective, [x], floor, ceiling, tolerance=3e-7)
-    return float(best.x[0]), best.converged
-
-
-def _find_level(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
-    """Without a determinant there is only the slope: go uphill until it turns, and close in."""
-    step, reach = cache(search.step), 1.3
-    while abs(step(x)) > 1e-9:
-        move = min(max(reach * step(x), -3.0), 3.0)
-        ahead = min(max(x + move, floor), ceiling)
-        if ahead == x:
-            break
-        if step(ahead) * step(x) <= 0:
-            return brentq(step, x, ahead, xtol=1e-4), True
-        x, reach = ahead, 2 * reach
-    return x, True
-
-
-def _standard_errors(
-    search: Search, system: IterativeSystem, x: float, found: Variances
-) -> tuple[float, float]:
-    """How far the variances would move if the estimated trace moved by its standard error."""
-    gamma, error = system.determined_with_error(search.at(x).solution)
-    here, h = search.step(x, gamma), 0.05
-    push = abs(search.step(x, gamma + error) - here)
-    shift = push / max(abs(search.step(x + h) - here) / h, 1e-12)  # of log λ
-    slope = math.log(search.at(x + h).noise / found.noise) / h  # of log σ², against log λ
-    prior_error = found.prior * abs(slope - 1) * shift if search.prior_var is None else 0.0
-    return prior_error, found.noise * abs(slope) * shift
-
-
-def _beats(search: Search, x: float, to_beat: float) -> bool:
-    try:
-        return search.value(x) > to_beat
-    except np.linalg.LinAlgError:
-        return False
-
-
-def _best_of_a_scan(search: Search, start: float) -> float:
-    low, high = np.log([search.scales.min() / max(search.count, 1.0), search.scales.max()])
-    best, value = start, search.value(start)
-    for x in np.linspace(low, high, min(int((high - low) / 4) + 2, 12)):
-        if _beats(search, x, value):
-            best, value = x, search.value(x)
-    return best
 
 
 def _column_scales(system: System) -> Floats:

@@ -9,7 +9,7 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg._jit import bare_kernel, kernel
 from gmrf.linalg._threads import parallel, serial_blas, threads_for
-from gmrf.regression._rows import Rows, parts
+from gmrf.regression._rows import Rows, parts, spans
 
 ADVICE = 'Pass method="iterative", which never forms it.'
 _LARGEST_BAND = 2**25
@@ -41,12 +41,6 @@ def dense_gram(rows: Rows, x_offset: Floats, y_offset: float) -> Floats:
     with serial_blas():
         first, *others = parallel(product, spans(n, threads), threads)
     return sum(others, first)
-
-
-def spans(n: int, count: int) -> list[range]:
-    """0…n−1 in up to ``count`` even pieces."""
-    step = -(-n // count)
-    return [range(top, min(top + step, n)) for top in range(0, n, step)]
 
 
 def sparse_gram(X: Sparse, weights: Floats) -> Sparse:

@@ -40,6 +40,20 @@ class IterativeSystem(System):
         signs[self.d :] = 0
         return signs
 
+    def solve(self, ratio: float) -> Solution:
+        solution = super().solve(ratio)
+        mean, yy, prior = solution.mean, self.sums.yy, self.prior
+        # The solve leaves an error of 1e-8 of y's size, which must be small beside the noise.
+        if yy * self.sums.weight > 1e10 * (yy - mean @ self.b):
+            pull = self.padded(prior.J - prior.times(mean[: self.d]))
+            residual = self.b - self.times(mean) + ratio * pull
+            solution.mean = mean + solution.solver.solve(residual[:, None])[:, 0]
+        return solution
+
+    def logdet_for_search(self, solution: Solution) -> float:
+        assert isinstance(solution.solver, FactorlessSolver)
+        return solution.solver.engine.rough_logdet()
+
     def determined_with_error(self, solution: Solution) -> tuple[float, float]:
         z, d = self._probes, self.d
         terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solution.solver.solve(z)[:d])
@@ -61,7 +75,8 @@ class IterativeRows(IterativeSystem, RowSystem):
     def solver(self, ratio: float) -> Solver:
         Q = self.prior.natural.matrix
         scaled = Symmetric(Q.pattern, ratio * Q.values)
-        equations = NormalEquations(self.Z, self.weights, scaled, self.n > self.d)
+        moments = self.sums.x_sum, self.sums.gram.diagonal()
+        equations = NormalEquations(self.Z, self.weights, moments, scaled, self.n > self.d)
         root = np.sqrt(scaled.values) if self.prior.is_diagonal else None
         return _RowsSolver(equations, np.sqrt(self.weights), root)
 
@@ -82,7 +97,7 @@ class IterativeFormed(IterativeSystem, FormedSystem):
 class FactorlessSolver(Solver):
     """Conjugate gradients, with refusals in a regression's words."""
 
-    _engine: Any
+    engine: Any
 
     @abstractmethod
     def estimate(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -98,7 +113,7 @@ class FactorlessSolver(Solver):
     half = logdet = inverse_diagonal = _refuse
 
     def forms(self, Z: Any) -> Floats:
-        if not self._engine.affords(Z.shape[0]):
+        if not self.engine.affords(Z.shape[0]):
             raise NeedsFactorError(
                 f"By conjugate gradients, these {Z.shape[0]:,} variances would take a solve each. "
                 "Ask for 1,000 or fewer at a time, or take the spread of predictions from "
@@ -109,20 +124,20 @@ class FactorlessSolver(Solver):
 
 class _RowsSolver(FactorlessSolver):
     def __init__(self, equations: NormalEquations, rows: Floats, prior: Floats | None) -> None:
-        self._engine, self.n = IterativeSolver(equations), equations.n
+        self.engine, self.n = IterativeSolver(equations), equations.n
         self._equations, self._row_roots, self._prior_roots = equations, rows, prior
 
     def solve(self, B: Floats) -> Floats:
-        return self._engine.solve(B)
+        return self.engine.solve(B)
 
     def _forms_by_solves(self, A: Any) -> Floats:
-        return self._engine.forms(A)
+        return self.engine.forms(A)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Perturbing the rows and the prior gives a right-hand side whose covariance is A."""
         rows, prior = self._row_roots, self._prior_roots
         if prior is None:  # with no root of Q at hand, Lanczos takes that of A
-            return self._engine.draw(count, rng)
+            return self.engine.draw(count, rng)
         B = np.empty((self.n, count))
         for low in range(0, count, _DRAWS_AT_ONCE):
             noise = rng.standard_normal((len(rows), min(_DRAWS_AT_ONCE, count - low)))
@@ -138,7 +153,7 @@ class _RowsSolver(FactorlessSolver):
 class _FormedSolver(FactorlessSolver):
     def __init__(self, natural: Natural) -> None:
         self._covariance, self._matrix = Density(natural).proper(), natural.matrix
-        self._engine, self.n = self._covariance.factor.solver, natural.n
+        self.engine, self.n = self._covariance.factor.solver, natural.n
 
     def solve(self, B: Floats) -> Floats:
         return self._covariance.times(B)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from gmrf._checks import as_count, as_generator
+from gmrf._errors import ConvergenceError
 from gmrf._labels import Labels
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Seed
 from gmrf.field import GMRF
 from gmrf.linalg import Symmetric
 from gmrf.regression._choice import system_for
-from gmrf.regression._evidence import Variances, learn, log_evidence
+from gmrf.regression._evidence import Variances, log_evidence
 from gmrf.regression._iterative import FactorlessSolver
+from gmrf.regression._learning import learn
 from gmrf.regression._rows import Rows, stacked
 from gmrf.regression._settings import Prior, Settings
 from gmrf.regression._solution import MOST_NEW_ROWS, Solution
@@ -59,7 +61,7 @@ class Posterior:
     @cached_property
     def system(self) -> System:
         if self._earlier is not None:  # a model that has a factor goes on with one
-            return system_for(self.settings._replace(method="direct"), self.store, self.prior)
+            return self._direct_system()
         return system_for(self.settings, self.store, self.prior)
 
     @property
@@ -90,7 +92,23 @@ class Posterior:
             solution, waiting = self._earlier
             if (updated := solution.plus(stacked(waiting))) is not None:
                 return updated
-        return self.system.solve(variances.noise / variances.prior)
+        return self._solve(variances.noise / variances.prior)
+
+    def _solve(self, ratio: float) -> Solution:
+        try:
+            return self.system.solve(ratio)
+        except ConvergenceError as error:
+            if self.settings.method != "auto" or self.settings.engine == "iterative":
+                raise
+            try:  # iterating was only a guess at the cheaper way
+                direct = self._direct_system()
+                self.system, solution = direct, direct.solve(ratio)
+            except MemoryError:
+                raise error from None
+            return solution
+
+    def _direct_system(self) -> System:
+        return system_for(self.settings._replace(method="direct"), self.store, self.prior)
 
     @property
     def coef(self) -> Floats:
@@ -117,11 +135,12 @@ class Posterior:
         return std, error / np.where(std > 0, 2 * std, 1)
 
     def log_evidence(self) -> float:
-        return log_evidence(self.system, self.solution, self.variances.noise, self.count)
+        solution = self.solution  # first, because solving may settle on another system
+        return log_evidence(self.system, solution, self.variances.noise, self.count)
 
     @cached_property
     def field(self) -> GMRF:
-        system, solution, noise = self.system, self.solution, self.variances.noise
+        solution, system, noise = self.solution, self.system, self.variances.noise
         engine = "iterative" if system.method == "iterative" else system.engine
         if not isinstance(system, FormedSystem):
             system = FormedSystem(self.store.statistics, self.prior, engine)

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._labels import Labels
 from gmrf._types import Floats
-from gmrf.regression._evidence import learn
+from gmrf.regression._learning import learn
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._rows import Rows
 from gmrf.regression._settings import Prior, Settings

@@ -7,8 +7,7 @@ from gmrf._checks import read_only
 from gmrf._types import Floats, Ints, MatrixLike
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._threads import parallel, threads_for
-from gmrf.regression._gram import spans
-from gmrf.regression._rows import parts
+from gmrf.regression._rows import parts, spans
 
 
 def target_sums(y: Floats, y_offset: float, weights: Floats) -> tuple[float, float]:

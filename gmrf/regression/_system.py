@@ -86,6 +86,10 @@ class System(ABC):
         residual = self.sums.yy - theta @ (2 * self.b - self.times(theta))
         return max(residual, 0.0), max(float(deviation @ self.prior.times(deviation)), 0.0)
 
+    def logdet_for_search(self, solution: Solution) -> float:
+        """log det A, at least well enough to tell one maximum of the evidence from another."""
+        return solution.solver.logdet()
+
     def determined(self, solution: Solution) -> float:
         """The number of directions that the rows decide and not the prior: rank Q − λ tr(A⁻¹Q)."""
         prior = self.prior

@@ -9,9 +9,10 @@ import numpy as np
 from gmrf._config import ENGINES
 from gmrf.regression import BayesianRegression
 from gmrf.regression._evidence import Variances
+from gmrf.regression._intake import as_rows
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._robust import RobustPosterior
-from gmrf.regression._rows import as_rows, stacked
+from gmrf.regression._rows import stacked
 from gmrf.regression._settings import Settings, settings_of
 from gmrf.regression._statistics import Statistics
 from gmrf.regression._store import Store

@@ -232,7 +232,7 @@ def test_normal_equations_equal_the_formed_matrix(rows, form, intercept):
     A = np.c_[X, np.ones((rows, int(intercept)))]
     P = A.T @ (w[:, None] * A) + np.pad(prior.toarray(), (0, int(intercept)))
     with gmrf.config(threads=3):
-        system = NormalEquations(form(X), w, as_symmetric(prior), intercept)
+        system = NormalEquations(form(X), w, (w @ X, w @ X**2), as_symmetric(prior), intercept)
         B = system.transposed(Y)
         close(B, A.T @ Y)
         close(system.diagonal, P.diagonal())
@@ -242,11 +242,29 @@ def test_normal_equations_equal_the_formed_matrix(rows, form, intercept):
         assert residuals(P, solver.solve(B[:, 0]), B[:, 0]) <= 1e-8
         root = draw_map(system)
     close(root @ root.T, inv(P), 1e-6)
+    inverse_root = system.by_panels(system.colour, np.eye(system.n))
+    close(system.preconditioner_logdet(), -2 * np.linalg.slogdet(inverse_root)[1])
+
+
+def test_the_rough_determinant_is_near_the_true_one():
+    P = laplacian(lattice(20, 20)) + sp.diags_array(np.geomspace(1e-3, 10, 400))
+    solver = gmrf.cholesky(P, engine="iterative").solver
+    exact = np.linalg.slogdet(P.toarray())[1]
+    assert abs(solver.system.preconditioner_logdet() - exact) > 50
+    assert abs(solver.rough_logdet() - exact) < 3
+
+
+def test_variables_on_wildly_different_scales_are_solved():
+    rng, P = np.random.default_rng(0), precision(lattice(12, 12)).toarray()
+    scale, B = 10 ** rng.uniform(-7, 7, 144), rng.normal(size=(144, 5))
+    X = gmrf.cholesky(scale[:, None] * P * scale, engine="iterative").solve(B)
+    close(scale[:, None] * X, np.linalg.solve(P, B / scale[:, None]), 1e-8)
 
 
 def test_collinear_columns_under_a_flat_prior_are_refused():
     dummies = np.eye(3)[np.arange(30) % 3]
     X = sp.csr_array(np.c_[np.random.default_rng(0).normal(size=30), dummies])
+    moments, flat = (X.sum(axis=0), (X * X).sum(axis=0)), as_symmetric(np.zeros((4, 4)))
     with pytest.raises(NotPositiveDefiniteError) as caught:
-        IterativeSolver(NormalEquations(X, np.ones(30), as_symmetric(np.zeros((4, 4))), True))
+        IterativeSolver(NormalEquations(X, np.ones(30), moments, flat, True))
     assert caught.value.variables == [1, 2, 3, 4]

@@ -53,6 +53,40 @@ def test_parquet_files_keep_their_names(tmp_path):
     assert list(model.feature_names_in_) == list("abcdef") == model.posterior_.labels[:-1]
 
 
+def test_only_the_columns_in_use_are_read_and_any_target_fits_them(tmp_path, monkeypatch):
+    X, y, w = problem()
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(y=y, **{f"z{i}": w for i in range(20)})
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    lazy, expected = dd.read_parquet(tmp_path), BayesianRegression().fit(frame[["a", "b"]], y)
+    eight = da.from_array(y, ((300, *[100] * 7),))
+    for target in (y, eight, lazy.y.repartition(npartitions=3), lazy.y.values):
+        assert_same(BayesianRegression().fit(lazy[["a", "b"]], target), expected, 1e-7)
+
+    engine, read = pytest.importorskip("dask.dataframe.io.parquet.arrow").ArrowDatasetEngine, []
+    original = engine._read_table
+    monkeypatch.setattr(
+        engine, "_read_table", lambda *a, **k: read.append(original(*a, **k)) or read[-1]
+    )
+    assert_same(BayesianRegression().fit(lazy[["a", "b"]], lazy.y), expected, 1e-7)
+    assert sum(map(len, read)) == 1000 and not any("z0" in table.column_names for table in read)
+
+
+def test_chunks_of_unknown_and_different_lengths_are_measured():
+    X, y, _ = problem()
+    frame, target = dd.from_pandas(pd.DataFrame(X), 4), dd.from_pandas(pd.Series(y), 4)
+    target = target.repartition(divisions=[0, 100, 200, 300, 999])
+    assert_same(BayesianRegression().fit(frame, target), BayesianRegression().fit(X, y), 1e-7)
+
+
+def test_a_partition_is_read_by_the_names_of_its_columns():
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    parts = [dask.delayed(frame[:500]), dask.delayed(frame[500:][list("bacdef")])]
+    model = BayesianRegression().fit(dd.from_delayed(parts, frame[:0], verify_meta=False), y)
+    assert_same(model, BayesianRegression().fit(frame, y), 1e-7)
+    assert model.predict(frame[:0]).shape == (0,)
+
+
 def test_bad_collections_are_refused_and_change_nothing():
     X, y, _ = problem()
     model, lazy = BayesianRegression().fit(X, y), da.from_array(X, (100, 6))
@@ -61,6 +95,11 @@ def test_bad_collections_are_refused_and_change_nothing():
     for arguments, message in [
         ((da.from_array(broken, (100, 6)), y), r"In chunk 3: X\[5, 1\] is nan"),
         ((lazy, y[:-1]), "1,000 rows"),
+        ((lazy, np.ma.masked_greater(y, 3)), r"y\[\d+\] is nan"),
+        ((lazy, lazy.sum()), "one value a row"),
+        ((lazy, dask.delayed(y)), "one value a row"),
+        ((dask.delayed(X), y), "must be 2-D"),
+        ((lazy.map_blocks(lambda block: block[:, :5]), y), "declares 6 columns"),
         ((lazy[:, 0], y), "must be 2-D"),
         ((lazy[:, :3], y), "3 features"),
     ]:

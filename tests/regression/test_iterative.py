@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 import gmrf
 from gmrf import BayesianRegression, priors
+from gmrf.linalg import _krylov
 from gmrf.regression import _choice, _statistics
 from gmrf.regression._gram import gram_size, sparse_gram
 from tests.regression.oracle import assert_close, banded, data, dense_fit
@@ -117,3 +118,54 @@ def test_the_gram_matrix_and_the_estimate_of_its_size(problem):
     gram, expected = sparse_gram(X, w), X.T @ sp.diags_array(w) @ X
     assert abs(gram - expected).max() < 1e-12 * expected.max() and not (gram != gram.T).nnz
     assert gram.has_sorted_indices and gram_size(X) == pytest.approx(expected.nnz, rel=0.3)
+
+
+def with_column(X, values):
+    return sp.hstack([X, sp.csr_array(values[:, None].astype(float))], format="csr")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_learning_finds_the_higher_of_two_maxima(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 12))
+    y = X @ rng.normal(size=12) + rng.normal(size=300)
+    X[:, :8] *= 1e3
+    exact, model = (BayesianRegression(method=m).fit(X, y) for m in ("direct", "iterative"))
+    assert model.prior_var_ == pytest.approx(exact.prior_var_, rel=1e-3)
+    assert model.noise_var_ < 1.5
+
+
+@pytest.mark.parametrize(("level", "spread"), [(18, 72), (1.7e9, 3e7), (1.7e12, 3e10)])
+def test_one_large_column_does_not_stall_the_solves(level, spread):
+    X, y = text(600, 200)
+    column = level + spread * np.random.default_rng(1).random(600)
+    column[0] = column[1:].mean()
+    X = with_column(X, column)
+    model = BayesianRegression(method="iterative").fit(X, y)
+    exact = BayesianRegression(model.prior_var_, model.noise_var_).fit(X, y)
+    assert model.prior_var_ == pytest.approx(BayesianRegression().fit(X, y).prior_var_, rel=0.02)
+    for both in zip(*(m.predict(X[:20], return_std=True) for m in (model, exact)), strict=True):
+        assert_close(*both, 1e-6)
+
+
+def test_a_feature_that_dwarfs_the_noise_leaves_the_others_their_digits():
+    X, y = text(600, 200)
+    large = 1e9 * np.random.default_rng(1).normal(size=600)
+    X, y = with_column(X, large), y + large
+    exact, model = (
+        BayesianRegression(1.0, 1.0, method=m).fit(X, y) for m in ("direct", "iterative")
+    )
+    assert (np.abs(model.coef_ - exact.coef_) < 1e-3 * exact.coef_std_).all()
+
+
+def test_auto_factorizes_after_all_if_iterating_fails(monkeypatch):
+    X, y = text(400, 300)
+    monkeypatch.setattr(_choice, "_CHEAP_FLOPS", 0)
+    monkeypatch.setattr(_choice, "_SOLVE_IN_PRODUCTS", 0)
+    assert BayesianRegression(2.0, 0.5).fit(X, y).method_ == "iterative"
+    monkeypatch.setattr(_krylov, "_MOST_STEPS", 2)
+    model = BayesianRegression(2.0, 0.5).fit(X, y)
+    assert model.log_evidence_ == pytest.approx(dense_fit(X, y, 2.0, 0.5).evidence)
+    assert model.method_ == "direct"
+    with pytest.raises(gmrf.ConvergenceError):
+        BayesianRegression(2.0, 0.5, method="iterative").fit(X, y).predict(X)

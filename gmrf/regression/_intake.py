@@ -1,0 +1,141 @@
+"""The checks that let a batch of rows in."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array, column_or_1d
+
+from gmrf._checks import as_floats, as_sparse, as_vector
+from gmrf._errors import listing
+from gmrf._types import Floats, Ints, Sparse
+from gmrf.linalg._jit import bare_kernel
+from gmrf.linalg._threads import parallel, threads_for
+from gmrf.regression._rows import Rows, parts, spans
+
+_LARGEST = 1e100  # sums of weighted squares stay finite
+
+
+class UnevenChunksError(ValueError):
+    """Chunks of X and of y or the weights that were taken to match do not."""
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether it is a Dask collection, found without importing Dask."""
+    return hasattr(X, "__dask_graph__")
+
+
+def width_of(X: Any) -> int:
+    if not (isinstance(ndim := getattr(X, "ndim", None), int) and ndim == 2) or not X.shape[1] > 0:
+        raise ValueError(
+            "X must be 2-D, with a known number of columns. Of Dask's collections, it may be an "
+            "array or a DataFrame."
+        )
+    return X.shape[1]
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("BayesianRegression requires y to be passed, but the target y is None.")
+
+
+def as_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
+    """Check a batch. The result may share memory with the caller's X and y."""
+    require_target(y)
+    X = as_design(X)
+    if getattr(y, "ndim", 0) != 1:
+        y = column_or_1d(y, warn=True)
+    if getattr(getattr(y, "dtype", None), "kind", "") == "c":
+        raise ValueError("Complex data not supported: y must hold real numbers.")
+    y = _moderate(as_floats(y, "y", missing=True), "y")
+    if len(y) != X.shape[0]:
+        raise ValueError(f"X has {X.shape[0]:,} rows, but y has {len(y):,}.")
+    if sample_weight is None:
+        return Rows(X, y, np.ones(len(y)))
+    weights = _moderate(as_vector(sample_weight, len(y), "sample_weight"), "sample_weight")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(
+            f"sample_weight must not be negative, but sample_weight[{row}] is {weights[row]}. "
+            "To take rows out, call remove()."
+        )
+    return Rows(X, y, weights)
+
+
+def as_design(X: Any, least_rows: int = 1) -> Any:
+    """A finite matrix with at least one column."""
+    X = X.compute() if is_lazy(X) else X
+    names = getattr(X, "columns", None)
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
+    if not plain and not sp.issparse(X):
+        _refuse_text_and_dates(X)
+        X = as_floats(X, "X") if isinstance(X, np.ma.MaskedArray | list | tuple | str) else X
+        options = {"dtype": float, "ensure_all_finite": False, "ensure_min_samples": least_rows}
+        X = check_array(X, accept_sparse=True, input_name="X", **options)
+    if not sp.issparse(X):
+        return _moderate(X, "X", names)
+    if X.shape[0] < least_rows or not X.shape[-1]:
+        raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
+    if _is_canonical(X):
+        return X if isinstance(X, sp.sparray) else sp.csr_array(X)
+    X = as_sparse(X, "X")
+    _moderate(X.data, "X.data")
+    return X
+
+
+def _refuse_text_and_dates(X: Any) -> None:
+    """By the name of the column, which scikit-learn would leave out."""
+    kinds = X.dtypes.items() if hasattr(X, "columns") and hasattr(X, "iloc") else ()
+    for place, (name, dtype) in enumerate(kinds):
+        if dtype.kind in "biufc":
+            continue
+        try:
+            if dtype.kind in "mM":
+                raise TypeError
+            X.iloc[:, place].to_numpy(dtype=float, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"X must hold numbers, but its column {listing([name])} holds {dtype}. Turn dates "
+                "into seconds or days, and categories into one column each."
+            ) from None
+
+
+def _moderate(values: np.ndarray, name: str, columns: Any = None) -> np.ndarray:
+    if values.dtype.kind != "f" or not values.size:
+        return values
+    if float(values.min()) > -_LARGEST and float(values.max()) < _LARGEST:
+        return values
+    where = np.argwhere(~(np.abs(values) < np.float64(_LARGEST)))[0].tolist()
+    value = values[tuple(where)]
+    if columns is not None:
+        where[1] = list(columns)[where[1]]
+    advice = "Rescale it." if np.isfinite(value) else "Drop or impute NaN and inf first."
+    raise ValueError(f"{name}{where} is {value}, but must be finite and below 1e100. {advice}")
+
+
+def _is_canonical(X: Sparse) -> bool:
+    if X.format != "csr" or X.ndim != 2 or X.dtype != np.float64:
+        return False
+    if len(X.indptr) != X.shape[0] + 1 or not len(X.data) == len(X.indices) == X.indptr[-1]:
+        return False
+    (indptr, *entries), threads = parts(X), threads_for(X.nnz)
+
+    def check(span: range) -> bool:
+        return _sorted_and_moderate(indptr[span.start : span.stop + 1], *entries, X.shape[1])
+
+    return bool(indptr[0] == 0) and all(parallel(check, spans(X.shape[0], threads), threads))
+
+
+@bare_kernel
+def _sorted_and_moderate(indptr: Ints, indices: Ints, data: Floats, d: int) -> bool:
+    """Trusts nothing but the arrays' lengths."""
+    good = indptr[0] >= 0
+    for i in range(len(indptr) - 1):
+        if not (good and indptr[i] <= indptr[i + 1] <= len(indices)):
+            return False
+        previous = -1
+        for p in range(indptr[i], indptr[i + 1]):
+            good &= (indices[p] > previous) & (abs(data[p]) < _LARGEST)
+            previous = indices[p]
+        good &= previous < d
+    return good

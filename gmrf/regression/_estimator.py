@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
 
+from gmrf._checks import as_flag
 from gmrf._errors import listing
 from gmrf._types import FilePath, Floats, MatrixLike, Seed
 from gmrf.field import GMRF
 from gmrf.regression._dask import Summary, summarize
+from gmrf.regression._features import check_columns, check_features, columns_of, record_features
 from gmrf.regression._intake import as_design, as_rows, is_lazy, width_of
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._robust import RobustPosterior, fit_robustly
-from gmrf.regression._settings import columns_of, settings_of
+from gmrf.regression._settings import settings_of
 from gmrf.regression._statistics import Statistics, offsets_for
 from gmrf.regression._store import Store
 
@@ -109,7 +110,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
             return self._adopt(self._first(X, y, sample_weight), X)
         ours = self._current()
         if is_lazy(X):
-            self._check_features(X)
+            check_features(self, ours.columns, X)
             self._posterior = _plus_collection(ours, X, y, sample_weight)
         else:
             self._posterior = ours.plus(as_rows(self._design(X), y, sample_weight))
@@ -130,7 +131,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
                 setattr(self, name, getattr(other, name))
             return self
         ours = self._current()
-        self._check_columns(theirs.columns)
+        check_columns(ours.columns, theirs.columns)
         self._posterior = ours.on(ours.store.merged(theirs.store))
         return self
 
@@ -156,13 +157,17 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
 
         ``include_noise=False`` leaves noise_var out, for the uncertainty of the mean itself.
         """
+        return_std, noise = (
+            as_flag(return_std, "return_std"),
+            as_flag(include_noise, "include_noise"),
+        )
         posterior, X = self._fitted, self._design(X, least_rows=0)
         if not X.shape[0]:  # as in an empty partition
             return (np.empty(0), np.empty(0)) if return_std else np.empty(0)
         mean = posterior.solution.predict(X)
         if not return_std:
             return mean
-        return mean, np.sqrt(self.noise_var_ * (posterior.solution.forms(X) + bool(include_noise)))
+        return mean, np.sqrt(self.noise_var_ * (posterior.solution.forms(X) + noise))
 
     def predict_loo(
         self,
@@ -176,6 +181,10 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
 
         Exact at the fitted variances: y − (y − ŷ) / (1 − h), with leverage h = w xᵀP⁻¹x / σ².
         """
+        return_std, noise = (
+            as_flag(return_std, "return_std"),
+            as_flag(include_noise, "include_noise"),
+        )
         posterior = self._fitted
         self._refuse("predict_loo", ordered=True)
         X, y, weights = as_rows(self._design(X), y, sample_weight)
@@ -187,7 +196,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
                 "fitted with this weight, or nothing else determines its prediction."
             )
         mean = y - (y - posterior.solution.predict(X)) / rest
-        std = np.sqrt(self.noise_var_ * (forms / rest + bool(include_noise)))
+        std = np.sqrt(self.noise_var_ * (forms / rest + noise))
         return (mean, std) if return_std else mean
 
     def sample_coef(self, size: int | None = None, rng: Seed = None) -> Floats:
@@ -283,7 +292,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
 
     def _first(self, X: Any, y: Any, sample_weight: Any) -> Posterior:
         settings, rows = settings_of(self), None if is_lazy(X) else as_rows(X, y, sample_weight)
-        columns = columns_of(X, width_of(X) if rows is None else rows.X.shape[1])
+        columns = columns_of(X, width_of(X) if rows is None else rows.X.shape[1], settings.prior)
         if settings.noise_df is not None:
             if rows is None:
                 raise ValueError(
@@ -295,9 +304,7 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         return _plus_collection(start, X, y, sample_weight) if rows is None else start.plus(rows)
 
     def _adopt(self, posterior: Posterior, X: Any) -> Self:
-        if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
-            validate_data(self, _header(X, len(posterior.columns)), skip_check_array=True)
-        self.n_features_in_ = len(posterior.columns)
+        record_features(self, X, len(posterior.columns))
         self._posterior = posterior
         return self
 
@@ -314,24 +321,12 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
         return Posterior(settings, store, old.columns)
 
     def _design(self, X: Any, least_rows: int = 1) -> Any:
-        checked = X if hasattr(X, "columns") else as_design(X, least_rows)
-        self._check_features(checked)
-        return as_design(X, least_rows) if hasattr(X, "columns") else checked
-
-    def _check_features(self, X: Any) -> None:
-        d, named = width_of(X), hasattr(X, "columns")
-        if named or d != len(self._fitted.columns) or hasattr(self, "feature_names_in_"):
-            validate_data(self, _header(X, d), skip_check_array=True, reset=False)
-            self._check_columns(columns_of(X, d))
-
-    def _check_columns(self, theirs: Any) -> None:
-        ours = self._fitted.columns
-        unnamed = (ours.is_default or theirs.is_default) and len(ours.joined(theirs)[0]) > len(ours)
-        if len(ours) != len(theirs) or not (ours == theirs or unnamed):
-            raise ValueError(
-                f"The model has the {len(ours):,} features {listing(ours)}, but these rows have "
-                f"the {len(theirs):,} features {listing(theirs)}. They must match, in order."
-            )
+        if hasattr(X, "columns"):  # a wrong name explains more than what it led to
+            check_features(self, self._fitted.columns, X)
+            return as_design(X, least_rows)
+        X = as_design(X, least_rows)
+        check_features(self, self._fitted.columns, X)
+        return X
 
     def _refuse(self, action: str, ordered: bool = False) -> None:
         """Refuse what has no exact meaning under the options, as set now or as fitted."""
@@ -347,13 +342,6 @@ class BayesianRegression(RegressorMixin, BaseEstimator):
                 f"{action} has no exact meaning with forgetting, because a row's weight depends on "
                 "its place in the stream. Use forgetting=1 and sample_weight."
             )
-
-
-def _header(X: Any, d: int) -> Any:
-    """What scikit-learn needs to see of X to record or compare its features."""
-    if not hasattr(X, "columns"):
-        return np.empty((0, d))
-    return X._meta if is_lazy(X) else X
 
 
 def _plus_collection(posterior: Posterior, X: Any, y: Any, sample_weight: Any) -> Posterior:

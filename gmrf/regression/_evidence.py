@@ -15,7 +15,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._types import Floats
-from gmrf.regression._settings import Prior, Settings
+from gmrf.regression._prior import Prior
+from gmrf.regression._settings import Settings
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import System
 

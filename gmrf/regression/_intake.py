@@ -44,7 +44,7 @@ def as_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
     require_target(y)
     X = as_design(X)
     if getattr(y, "ndim", 0) != 1:
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(y if hasattr(y, "__array__") else as_floats(y, "y"), warn=True)
     if getattr(getattr(y, "dtype", None), "kind", "") == "c":
         raise ValueError("Complex data not supported: y must hold real numbers.")
     y = _moderate(as_floats(y, "y", missing=True), "y")
@@ -66,10 +66,12 @@ def as_design(X: Any, least_rows: int = 1) -> Any:
     """A finite matrix with at least one column."""
     X = X.compute() if is_lazy(X) else X
     names = getattr(X, "columns", None)
+    if names is not None and hasattr(X, "iloc"):
+        X = _numbers_of(X)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
     if not plain and not sp.issparse(X):
-        _refuse_text_and_dates(X)
-        X = as_floats(X, "X") if isinstance(X, np.ma.MaskedArray | list | tuple | str) else X
+        if isinstance(X, np.ma.MaskedArray) or not hasattr(X, "__array__"):
+            X = as_floats(X, "X")
         options = {"dtype": float, "ensure_all_finite": False, "ensure_min_samples": least_rows}
         X = check_array(X, accept_sparse=True, input_name="X", **options)
     if not sp.issparse(X):
@@ -83,21 +85,26 @@ def as_design(X: Any, least_rows: int = 1) -> Any:
     return X
 
 
-def _refuse_text_and_dates(X: Any) -> None:
-    """By the name of the column, which scikit-learn would leave out."""
-    kinds = X.dtypes.items() if hasattr(X, "columns") and hasattr(X, "iloc") else ()
-    for place, (name, dtype) in enumerate(kinds):
-        if dtype.kind in "biufc":
-            continue
-        try:
-            if dtype.kind in "mM":
-                raise TypeError
-            X.iloc[:, place].to_numpy(dtype=float, na_value=np.nan)
-        except (TypeError, ValueError):
+def _numbers_of(frame: Any) -> Any:
+    """Of a pandas DataFrame. Errors name the column, which scikit-learn would leave out."""
+    kinds = frame.dtypes.tolist()
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(kinds)):
+        return frame.to_numpy(dtype=float)
+    for place, dtype in enumerate(kinds):
+        if dtype.kind not in "biufc" and not _holds_numbers(frame.iloc[:, place]):
             raise ValueError(
-                f"X must hold numbers, but its column {listing([name])} holds {dtype}. Turn dates "
-                "into seconds or days, and categories into one column each."
-            ) from None
+                f"X must hold numbers, but its column {listing([frame.columns[place]])} holds "
+                f"{dtype}. Turn dates into seconds or days, and categories into one column each."
+            )
+    return frame
+
+
+def _holds_numbers(column: Any) -> bool:
+    try:
+        column.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError):
+        return False
+    return column.dtype.kind not in "mM"
 
 
 def _moderate(values: np.ndarray, name: str, columns: Any = None) -> np.ndarray:

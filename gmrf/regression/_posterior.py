@@ -17,8 +17,9 @@ from gmrf.regression._choice import system_for
 from gmrf.regression._evidence import Variances, log_evidence
 from gmrf.regression._iterative import FactorlessSolver
 from gmrf.regression._learning import learn
+from gmrf.regression._prior import Prior
 from gmrf.regression._rows import Rows, stacked
-from gmrf.regression._settings import Prior, Settings
+from gmrf.regression._settings import Settings
 from gmrf.regression._solution import MOST_NEW_ROWS, Solution
 from gmrf.regression._store import Store
 from gmrf.regression._system import FormedSystem, System

@@ -14,8 +14,9 @@ from gmrf._labels import Labels
 from gmrf._types import Floats
 from gmrf.regression._learning import learn
 from gmrf.regression._posterior import Posterior
+from gmrf.regression._prior import Prior
 from gmrf.regression._rows import Rows
-from gmrf.regression._settings import Prior, Settings
+from gmrf.regression._settings import Settings
 from gmrf.regression._statistics import Statistics
 from gmrf.regression._store import Store
 

@@ -16,7 +16,9 @@ from gmrf.regression._rows import Rows, shifted
 
 MOST_NEW_ROWS = 32  # at once
 _FEW_ROWS = 2  # predictions that cost less than the new mean
-_BLOCK = 2**23  # entries of a dense X shifted at a time
+# Entries of a dense X shifted at a time: a block that stays in the cache, or a larger one if
+# that would leave BLAS too few rows.
+_CACHED, _MOST_BLOCK = 2**17, 2**23
 
 
 class Solution:
@@ -54,7 +56,7 @@ class Solution:
 
 
 def _blocks(X: Any) -> list[Any]:
-    step = max(_BLOCK // X.shape[1], 1)
+    step = max(_CACHED // X.shape[1], min(_MOST_BLOCK // X.shape[1], 2048), 1)
     return [X] if sp.issparse(X) else [X[top : top + step] for top in range(0, len(X), step)]
 
 

@@ -23,8 +23,8 @@ from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
 from gmrf.linalg._symmetric import check_size
 from gmrf.regression._constrained import ConstrainedSolver
+from gmrf.regression._prior import Prior
 from gmrf.regression._rows import parts
-from gmrf.regression._settings import Prior
 from gmrf.regression._solution import Solution
 from gmrf.regression._statistics import Statistics
 

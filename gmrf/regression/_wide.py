@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from gmrf._types import Floats
 from gmrf.linalg import Solver
+from gmrf.regression._prior import Prior
 from gmrf.regression._rows import Rows
-from gmrf.regression._settings import Prior
 from gmrf.regression._statistics import Statistics
 from gmrf.regression._system import System
 

@@ -88,6 +88,8 @@ def restore(record: Record, engine: str | None) -> BayesianRegression:
         store = Store(sums, store.forgetting, (rows,), max(store.room, rows.X.size))
 
     columns = restore_labels(fit, "columns", d)
+    if fit.get("columns") is not None and columns.is_default:  # names that happen to be 0…d−1
+        columns = columns.take(np.arange(d))
     if settings.noise_df is None:
         posterior = Posterior(settings, store, columns)
     else:

@@ -20,6 +20,8 @@ def test_cholesky_answers_or_refuses():
         ("solve", {"b": x}),
         ("update", {"C": x}),
         ("refactor", {"P": P}),
+        ("inverse_forms", {"A": P}),
+        ("sample", {"size": 2, "rng": 0}),
         ("selected_inverse", {"pattern": P}),
     ],
 )

@@ -313,3 +313,14 @@ def test_too_little_weight_to_learn_the_noise_is_explained():
     X, y = data()
     with pytest.raises(ValueError, match="A weight counts as that many rows"):
         BayesianRegression().fit(X, y, np.full(60, 1 / 60)).predict(X)
+
+
+def test_columns_named_by_number_meet_the_prior_by_label(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = pd.get_dummies(rng.integers(0, 4, 40)), rng.normal(size=40)
+    prior = priors.ar(4, 0.9).relabel([0, 2, 3, 1])
+    model = BayesianRegression(1.0, 1.0, prior).fit(X[:30], y[:30])
+    model.save(tmp_path / "model.npz")
+    exact = dense_fit(X[[0, 2, 3, 1]], y, 1.0, 1.0, prior=prior)
+    for twin in (model, gmrf.load(tmp_path / "model.npz")):
+        assert_close(twin.partial_fit(X[30:], y[30:]).coef_[[0, 2, 3, 1]], exact.mean[:4])

@@ -1,0 +1,116 @@
+"""A model's prior, laid out like the columns."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+
+import numpy as np
+
+from gmrf._errors import listing
+from gmrf._labels import Labels
+from gmrf._types import Floats, Sparse
+from gmrf.field import Natural
+from gmrf.linalg import from_entries
+from gmrf.regression._settings import Settings
+
+
+class Prior:
+    """exp(Jᵀθ − ½ θᵀQθ) on the coefficients, in the order of the columns, at ``prior_var=1``."""
+
+    def __init__(self, settings: Settings, columns: Labels) -> None:
+        self._given, self.d = settings.prior, len(columns)
+        self.is_flat, self.is_iid = settings.prior_var == math.inf, settings.prior is None
+        self._engine, self.columns = settings.engine, columns
+        if settings.prior is not None:
+            self.natural = _aligned(settings.prior._natural, columns)
+            self.columns = self.natural.labels
+        self.labels, name = self.columns, "intercept"
+        if settings.fit_intercept:
+            while not self.columns.is_default and name in self.columns:
+                name += "_"
+            self.labels = Labels(self.d + 1, partial(chain, self.columns, [name]))
+
+    @cached_property
+    def natural(self) -> Natural:
+        every = np.arange(self.d)
+        identity = from_entries(self.d, every, every, np.ones(self.d))
+        return Natural(identity, np.zeros(self.d), self.columns, self._engine)
+
+    @cached_property
+    def Q(self) -> Sparse:
+        return self.natural.matrix.to_scipy()
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.ones(self.d) if self.is_iid else self.natural.matrix.diagonal()
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.is_iid or self.Q.nnz == self.d
+
+    @property
+    def J(self) -> Floats:
+        return np.zeros(self.d) if self.is_iid else self.natural.J
+
+    @property
+    def is_constrained(self) -> bool:
+        return not self.is_iid and self.natural.constraints is not None
+
+    @cached_property
+    def mode(self) -> Floats:
+        if self._given is None:
+            return np.zeros(self.d)
+        return self._given._density.mode[self._given.labels.positions(self._own_labels)]
+
+    @property
+    def _own_labels(self) -> Labels:
+        assert self._given is not None
+        shared = len(self._given.labels.joined(self.columns)[0]) == self.d
+        return self.columns if shared else self._given.labels
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of directions that are neither flat nor constrained."""
+        if self._given is None:
+            return 0 if self.is_flat else self.d
+        return self._given._density.dimension
+
+    @property
+    def flat_count(self) -> int:
+        """The number of flat directions, the intercept included."""
+        constraints = None if self.is_iid else self.natural.constraints
+        return len(self.labels) - self.rank - (0 if constraints is None else len(constraints.e))
+
+    def logdet(self) -> float:
+        return 0.0 if self._given is None else self._given.logdet()
+
+    def times(self, theta: Floats) -> Floats:
+        return theta if self.is_iid else self.Q @ theta
+
+    @cached_property
+    def extended(self) -> Natural:
+        """With the intercept, which is flat."""
+        return self.natural.embedded(self.labels, np.arange(self.d))
+
+
+def _aligned(prior: Natural, columns: Labels) -> Natural:
+    """Matched by label where both sides name the same things, and otherwise by position."""
+    if prior.n != len(columns):
+        raise ValueError(
+            f"The prior has {prior.n:,} variables, but X has {len(columns):,} columns. "
+            "It needs one for each, and none for the intercept."
+        )
+    if columns.is_default:
+        return prior
+    union, where = columns.joined(prior.labels)
+    if len(union) == prior.n:
+        return replace(prior.embedded(columns, where), labels=columns)
+    unrelated = len(union) == 2 * prior.n and not isinstance(prior.labels[0], str)
+    if not (prior.labels.is_default or unrelated):
+        raise ValueError(
+            f"The prior's labels do not match the columns: it has {listing(union[prior.n :])}, "
+            f"and the columns are {listing(columns)}. To match by position, pass "
+            "prior.relabel(X.columns)."
+        )
+    return replace(prior, labels=columns)

@@ -1,6 +1,7 @@
 """Coerce and check the user's numbers once, at the boundary."""
 
 import operator
+import os
 from typing import Any
 
 import numpy as np
@@ -120,3 +121,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def as_path(path: Any) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be the name of a file, not {type(path).__name__}.")
+    return os.fsdecode(path)

@@ -26,7 +26,10 @@ def objects(size, named):
         yield "a varying chain", chains.constant_velocity(rng.uniform(1, 2, size))
         yield "tuple labels", priors.stack(u=walk)
         yield "timestamps", walk.relabel(hours)
-        yield "timestamps in a zone", walk.relabel(hours.tz_localize("UTC").tz_convert("Asia/Tokyo"))
+        yield (
+            "timestamps in a zone",
+            walk.relabel(hours.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+        )
         yield "periods", walk.relabel(hours.to_period())
 
 

@@ -14,24 +14,15 @@ from gmrf._types import Sparse
 
 # Weights this close, relative to their size, differ by rounding. It allows for single precision.
 _ASYMMETRY = 1e-6
-
-
-def adjacency(graph: Any) -> tuple[Sparse, Sequence[Hashable]]:
-    """``(W, labels)`` of a networkx graph, an adjacency matrix or a libpysal weights object.
-
-    W is a new, sorted CSR array: symmetric and positive, with nothing on its diagonal. A networkx
-    edge weighs its ``"weight"``, or else 1. Without names for the nodes, labels is a ``range``.
-
-    >>> W, labels = adjacency([[1, 2], [2, 0]])
-    >>> W.toarray().tolist(), labels
-    ([[0.0, 2.0], [2.0, 0.0]], range(0, 2))
-    """
-    W, labels = read_weights(graph)
-    return undirected(W, labels), labels
+_EDGE_LIST = "For a list of edges, pass networkx.Graph(edges)."
 
 
 def read_weights(graph: Any) -> tuple[Sparse, Sequence[Hashable]]:
-    """The first half of ``adjacency``: a square, finite copy of the weights as they were given."""
+    """``(W, labels)`` of a networkx graph, an adjacency matrix or a libpysal weights object.
+
+    W is a new, sorted CSR array, square and finite. A networkx edge weighs its ``"weight"``, or
+    else 1. Without names for the nodes, labels is a ``range``.
+    """
     labels = None
     networkx = sys.modules.get("networkx")  # a graph cannot exist before its library is loaded
     if networkx and isinstance(graph, networkx.Graph):
@@ -47,17 +38,23 @@ def read_weights(graph: Any) -> tuple[Sparse, Sequence[Hashable]]:
             "graph must be a networkx graph, an adjacency matrix or a libpysal weights object, "
             f"not {type(graph).__name__}."
         )
-    W = as_sparse(graph, "graph")
+    try:
+        W = as_sparse(graph, "graph")
+    except TypeError as error:
+        raise TypeError(f"{error} {_EDGE_LIST}") from None
     if W.shape[0] != W.shape[1]:
         raise ValueError(
-            f"An adjacency matrix must be square, but has shape {W.shape}. "
-            "For a list of edges, pass networkx.Graph(edges)."
+            f"An adjacency matrix must be square, but has shape {W.shape}. {_EDGE_LIST}"
         )
     return W, range(W.shape[0]) if labels is None else labels
 
 
 def undirected(W: Sparse, labels: Sequence[Hashable]) -> Sparse:
-    """The second half of ``adjacency``: drop loops, and refuse negative or one-way weights."""
+    """W without its loops, exactly symmetric. Negative or one-way weights are refused.
+
+    >>> undirected(*read_weights([[1, 2], [2, 0]])).toarray().tolist()
+    [[0.0, 2.0], [2.0, 0.0]]
+    """
     if (loops := W.diagonal()).any() or not W.data.all():
         W = W - sp.diags_array(loops, format="csr")
     if W.data.min(initial=0) < 0:
@@ -102,7 +99,7 @@ def _from_networkx(graph: Any) -> Sparse:
         given = (edge.get("weight", 1) for edge in edges)
     try:
         weights = np.fromiter(given, float, len(indices))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"The 'weight' of each edge must be a number: {error}.") from None
     if (bad := np.flatnonzero(~np.isfinite(weights))).size:
         nodes = list(position)

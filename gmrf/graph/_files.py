@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import re
+from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmrf._checks import as_flag, as_path
+from gmrf._memory import require_memory
+from gmrf._types import FilePath, Ints
 
 if TYPE_CHECKING:
     import networkx as nx
 
 _COUNT = re.compile(r"[0-9]{1,18}")
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
-_COMMENT = re.compile(r"(^|\s)#.*")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_COMMENT = re.compile(r"(?<!\S)#.*")
+# The peak for each byte of the file, most of it the dictionaries of networkx.
+_MEMORY_A_BYTE = 80
 
 
-def read_graph(path: str | os.PathLike[str], *, symmetrize: bool = False) -> nx.Graph:
+def read_graph(path: FilePath, *, symmetrize: bool = False) -> nx.Graph:
     """The graph in a GAL file (GeoDa, PySAL, spdep) or an INLA ``.graph`` file.
 
     Nodes keep the file's ids: as ``int`` if all are plain integers without leading zeros, and
@@ -33,116 +41,121 @@ def read_graph(path: str | os.PathLike[str], *, symmetrize: bool = False) -> nx.
     ------
     ValueError
         With the line number, if the file is damaged or a neighbour is not returned.
+    MemoryError
+        If the graph cannot fit, before reading the file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "towns.graph").write_text("3  1 1 2  2 2 1 3  3 1 2")
+    ...     list(read_graph(Path(folder, "towns.graph")).edges)
+    [(1, 2), (2, 3)]
     """
     import networkx as nx
 
-    file = _NeighbourFile(Path(path))
+    symmetrize = as_flag(symmetrize, "symmetrize")
+    file = _NeighbourFile(Path(as_path(path)))
     nodes = file.nodes()
-    file.check_neighbours(nodes, symmetrize)
+    first, second = file.edges(nodes, symmetrize)
     numbered = all(map(_PLAIN_INTEGER.fullmatch, nodes))
-    label = {name: int(name) if numbered else name for name in nodes}
+    labels: list[int] | list[str] = list(map(int, nodes)) if numbered else list(nodes)
     graph = nx.Graph()
-    in_file_order = not numbered or file.is_gal(nodes)
-    graph.add_nodes_from(label.values() if in_file_order else sorted(label.values()))
-    graph.add_edges_from(
-        (label[name], label[other])
-        for name, node in nodes.items()
-        for other in file.neighbours(node)
-        if other != name
-    )
+    graph.add_nodes_from(sorted(labels) if numbered and not file.is_gal() else labels)
+    label = np.array(labels, object)
+    graph.add_edges_from(zip(label[first].tolist(), label[second].tolist(), strict=True))
     return graph
 
 
-class _Node(NamedTuple):
-    """The words ``start:stop`` of a file: an id, a count and the neighbours."""
-
-    start: int
-    stop: int
-
-
 class _NeighbourFile:
-    """The words of a file, each with its line number."""
+    """The words of a file, each with its line number. No size that it declares is allocated."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.words: list[str] = []
-        self.lines: list[int] = []
-        for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
-            words = (_COMMENT.sub("", line) if "#" in line else line).split()
-            self.words += words
-            self.lines += [number] * len(words)
+        require_memory(_MEMORY_A_BYTE * path.stat().st_size, f"Reading {path}")
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = len(error.object[: error.start + 1].splitlines())
+            raise ValueError(f"{path}, line {line}: this is not UTF-8. Save it as that.") from None
+        text = _COMMENT.sub("", text) if "#" in text else text
+        lengths = list(map(len, map(str.split, text.split("\n"))))
+        self.path, self.words = path, text.split()
+        self.lines = np.repeat(np.arange(1, len(lengths) + 1), lengths)
         if not self.words:
             raise ValueError(f"{path}, line 1: the file is empty, with no number of nodes.")
+        self.line_starts = np.diff(self.lines, prepend=0, append=0) != 0  # and the file's end
         # GeoDa's header is "0 n map key". The other is n alone.
-        self.geoda = self.words[0] == "0" and not self.ends_line(1)
-        self.body = self.lines.count(self.lines[0]) if self.geoda else 1
-        self.suspect: _Node | None = None
+        self.geoda = self.words[0] == "0" and not self.line_starts[1]
+        self.body = lengths[self.lines[0] - 1] if self.geoda else 1
+        self.starts = [self.body]  # of each node read so far, and of the next
 
-    def ends_line(self, stop: int) -> bool:
-        return stop >= len(self.words) or self.lines[stop] > self.lines[stop - 1]
-
-    def neighbours(self, node: _Node) -> list[str]:
-        return self.words[node.start + 2 : node.stop]
-
-    def is_gal(self, nodes: dict[str, _Node]) -> bool:
+    def is_gal(self) -> bool:
         """GAL puts the neighbours on a line of their own."""
-        return self.geoda or all(self.ends_line(node.start + 2) for node in nodes.values())
+        return self.geoda or bool(self.line_starts[np.array(self.starts)[:-1] + 2].all())
 
-    def nodes(self) -> dict[str, _Node]:
-        declared = self.count(int(self.geoda), "the number of nodes")
-        nodes: dict[str, _Node] = {}
-        start, size, by_line = self.body, len(self.words), self.ends_line(self.body)
+    def nodes(self) -> dict[str, int]:
+        """The position of each id among the nodes."""
+        declared = self.count(int(self.geoda), None)
+        nodes: dict[str, int] = {}
+        start, size = self.body, len(self.words)
         while len(nodes) < declared and start < size:
             name = self.words[start]
             if name in nodes:
-                first = self.lines[nodes[name].start]
-                raise self.error(start, f"node {name} was already listed on line {first}")
-            count = self.count(start + 1, f"the number of neighbours of node {name}")
-            nodes[name] = node = _Node(start, start + 2 + count)
-            if node.stop > size:
-                left = size - start - 2
+                first = self.lines[self.starts[nodes[name]]]
+                raise self.error(start, f"node {name:.40} was already listed on line {first}")
+            count, left = self.count(start + 1, name), size - start - 2
+            if count > left:
                 raise self.error(
-                    start, f"node {name} declares {count} neighbours, but only {left} follow"
+                    start, f"node {name:.40} declares {count} neighbours, but only {left} follow"
                 )
-            if by_line and self.suspect is None and not self.ends_line(node.stop):
-                self.suspect = node
-            start = node.stop
+            nodes[name] = len(nodes)
+            start += 2 + count
+            self.starts.append(start)
         if len(nodes) < declared:
             raise self.error(size, f"the file ends after {len(nodes)} of its {declared} nodes")
         if start < size:
             raise self.error(start, f"the file goes on after the {declared} nodes that it declares")
         return nodes
 
-    def check_neighbours(self, nodes: dict[str, _Node], symmetrize: bool) -> None:
-        links = {
-            (name, self.words[word]): word
-            for name, node in nodes.items()
-            for word in range(node.start + 2, node.stop)
-        }
-        for (name, other), word in links.items():
-            if other not in nodes:
-                raise self.error(word, f"node {name} lists {other}, which is no node of the file")
-        for (name, other), word in () if symmetrize else links.items():
-            if (other, name) not in links:
-                raise self.error(
-                    word,
-                    f"node {name} lists {other}, but node {other} on line "
-                    f"{self.lines[nodes[other].start]} does not list {name}. If one-way neighbours "
-                    "are meant, as k-nearest ones are, pass symmetrize=True",
-                )
+    def edges(self, nodes: dict[str, int], symmetrize: bool) -> tuple[Ints, Ints]:
+        """The positions of the two ends, where the file first lists an edge."""
+        starts, n = np.array(self.starts), len(nodes)
+        owner = np.repeat(np.arange(n), np.diff(starts) - 2)
+        word = self.body + 2 * (owner + 1) + np.arange(len(owner))
+        listed = map(self.words.__getitem__, word.tolist())
+        other = np.fromiter(map(nodes.get, listed, repeat(-1)), np.int64, len(word))
 
-    def count(self, word: int, what: str) -> int:
+        def listing(k: np.integer) -> str:
+            return f"node {self.words[starts[owner[k]]]:.40} lists {self.words[word[k]]:.40}"
+
+        if len(unknown := np.flatnonzero(other < 0)):
+            k = unknown[0]
+            raise self.error(word[k], f"{listing(k)}, which is no node of the file")
+        returned = np.isin(other * n + owner, owner * n + other)
+        if not (symmetrize or returned.all()):
+            k = returned.argmin()
+            raise self.error(
+                word[k],
+                f"{listing(k)}, whose own list on line {self.lines[starts[other[k]]]} lacks it. "
+                "If one-way neighbours are meant, as k-nearest ones are, pass symmetrize=True",
+            )
+        kept = (owner < other) | ~returned
+        return owner[kept], other[kept]
+
+    def count(self, word: int, node: str | None) -> int:
+        if word < len(self.words) and _COUNT.fullmatch(self.words[word]):
+            return int(self.words[word])
+        what = "the number of " + ("nodes" if node is None else f"neighbours of node {node:.40}")
         if word >= len(self.words):
             raise self.error(word, f"the file ends before {what}")
-        if not _COUNT.fullmatch(self.words[word]):
-            raise self.error(word, f"expected {what}, but found {self.words[word][:40]!r}")
-        return int(self.words[word])
+        raise self.error(word, f"expected {what}, but found {self.words[word][:40]!r}")
 
     def error(self, word: int, problem: str) -> ValueError:
         # A wrong count shifts all later words, and shows first as a list that stops in mid-line.
-        if self.suspect is not None:
-            word = self.suspect.start
+        whole = self.line_starts[self.starts]
+        if whole[0] and not whole.all():
+            word = self.starts[whole.argmin() - 1]
             name, count = self.words[word : word + 2]
-            problem = f"node {name} declares {count} neighbours, but lists another number"
+            problem = f"node {name:.40} declares {count} neighbours, but lists another number"
         line = self.lines[min(word, len(self.lines) - 1)]
         return ValueError(f"{self.path}, line {line}: {problem}.")

@@ -1,9 +1,10 @@
 """Fields as networkx graphs, and back. Every attribute is a float, so any file format holds it."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -14,9 +15,10 @@ import scipy.sparse as sp
 from gmrf._errors import listing
 from gmrf._labels import Labels, as_labels
 from gmrf._types import Floats, Ints, Sparse
-from gmrf.field import GMRF
-from gmrf.field._subspace import span, unseen
+from gmrf.field import GMRF, Natural
+from gmrf.field._subspace import RANK, span, unseen, with_rows
 
+_SCALE = "precision_scale"
 _UNDIRECTED = (
     "For a field on a bare graph, use gmrf.priors.car(G, rho), gmrf.priors.icar(G) or "
     "GMRF.from_samples(samples, G)."
@@ -30,6 +32,8 @@ _DIRECTED = (
 def to_networkx(g: GMRF) -> nx.Graph:
     """See ``GMRF.to_networkx``."""
     natural, labels = g._natural, np.asarray(g.labels)
+    if labels.dtype == object and None in g.labels:
+        raise ValueError("networkx has no node None. Give that variable a name with .relabel().")
     matrix, G = natural.matrix, nx.Graph()
     nodes = zip(g.labels, natural.J.tolist(), matrix.diagonal().tolist(), strict=True)
     G.add_nodes_from(g.labels)
@@ -42,10 +46,14 @@ def to_networkx(g: GMRF) -> nx.Graph:
         (u, v, {"precision": value})
         for u, v, value in zip(*(part.tolist() for part in parts), strict=True)
     )
+    if natural.sizes is not None:
+        nx.set_node_attributes(G, dict(zip(G, natural.sizes.tolist(), strict=True)), _SCALE)
     if natural.constraints is not None:
         _write_rows(G, labels, "constraint", *natural.constraints)
-    if (null := natural.prior_null) is not None:
-        _write_rows(G, labels, "null", null, np.zeros(null.shape[0]))
+    flat = None if natural.null is natural.prior_null else natural.null
+    for name, V in (("null", natural.prior_null), ("flat", flat)):
+        if V is not None:
+            _write_rows(G, labels, name, V, np.zeros(V.shape[0]))
     return G
 
 
@@ -55,13 +63,31 @@ def from_networkx(G: nx.Graph, engine: str | None) -> GMRF:
         raise TypeError(f"G must be a networkx graph, not {type(G).__name__}.")
     labels = as_labels(list(G))
     g = (_moralised if G.is_directed() else _undirected)(G, labels, engine)
-    if (rows := _read_rows(G, "null")) is not None and (V := span(rows[0])) is not None:
-        # The graph may have been edited since, so only what P still leaves flat is null.
-        null = unseen(V, g.P.T, exhaustive=False)
-        known = GMRF(g.P, g.J, labels=labels, null_space=None if null is None else null.T)
-        g = GMRF._of(replace(known._natural, prior_null=V, engine=g.engine))
-    rows = _read_rows(G, "constraint")
+    sizes = _of_nodes(G, _SCALE, 0.0)
+    natural = replace(g._natural, sizes=np.abs(sizes) if sizes.any() else None)
+    prior_null, flat = (
+        rows and span(rows[0]) for rows in (_read_rows(G, "null"), _read_rows(G, "flat"))
+    )
+    if prior_null is not None or flat is not None:
+        null = _still_null(prior_null if flat is None else flat, natural)
+        natural = replace(natural, null=null, prior_null=prior_null)
+    rows, g = _read_rows(G, "constraint"), GMRF._of(natural)
     return g if rows is None else g.constrain(*rows)
+
+
+def _still_null(V: Sparse, natural: Natural) -> Sparse | None:
+    """The null space of P within V and the variables without precision. The graph may be edited."""
+    more = None if natural.null is None else span(with_rows(V, natural.null))
+    if more is not None and more.shape != V.shape:
+        V = more
+    pattern, P = natural.matrix.pattern, natural.matrix.to_scipy().T
+    terms = np.abs(natural.matrix.values)
+    if natural.sizes is not None:
+        root = np.sqrt(natural.sizes)
+        terms += root[pattern.indices] * root[pattern.columns()]
+    if (abs(V @ P) > RANK * (abs(V) @ pattern.matrix(terms).T)).nnz:
+        return unseen(V, P, exhaustive=False)
+    return V
 
 
 def _undirected(G: nx.Graph, labels: Labels, engine: str | None) -> GMRF:
@@ -106,14 +132,15 @@ def _of_edges(G: nx.Graph, key: str, advice: str) -> tuple[Ints, Ints, Floats]:
 
 def _numbers(values: list[Any], owners: Sequence[Any], kind: str, key: str, advice: str) -> Floats:
     if all(issubclass(found, Real) for found in set(map(type, values))):
-        numbers = np.array(values, float)
-        if np.isfinite(numbers).all():
-            return numbers
-    k = next(k for k, v in enumerate(values) if not (isinstance(v, Real) and isfinite(v)))
+        with suppress(OverflowError):
+            if np.isfinite(numbers := np.array(values, float)).all():
+                return numbers
+    good = [issubclass(type(v), Real) and abs(v) <= sys.float_info.max for v in values]
+    k = good.index(False)
     owner = f"{kind} {owners[k][:2] if kind == 'Edge' else owners[k]!r}"
     if values[k] is None:
         raise ValueError(f"{owner} has no attribute {key!r}. {advice}".strip())
-    raise ValueError(f"{owner} needs a finite number as its {key!r}, not {values[k]!r}.")
+    raise ValueError(f"{owner} needs a finite number as its {key!r}, not {values[k]!r:.40}.")
 
 
 def _write_rows(G: nx.Graph, labels: np.ndarray, name: str, A: Sparse, e: Floats) -> None:

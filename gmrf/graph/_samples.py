@@ -13,9 +13,11 @@ from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF
 from gmrf.graph._adjacency import read_weights, undirected
 from gmrf.graph._correlations import Correlations
-from gmrf.graph._queries import edges
 from gmrf.graph._selection import select
+from gmrf.graph._structure import edges
 from gmrf.linalg import Symmetric, from_triangles
+
+_MOST_SPREAD = 1e140
 
 
 def from_samples(samples: Any, graph: Any, engine: str | None) -> GMRF:
@@ -25,10 +27,16 @@ def from_samples(samples: Any, graph: Any, engine: str | None) -> GMRF:
     X, labels = _matched(samples, nodes)
     if len(X) < 2:
         raise ValueError(f"A covariance needs at least 2 samples, but there are {len(X)}.")
-    if len(flat := np.flatnonzero(np.ptp(X, axis=0) == 0)):
+    spread = X.max(axis=0) / 2 - X.min(axis=0) / 2
+    if len(flat := np.flatnonzero(spread == 0)):
         raise ValueError(
             f"Variable {listing(labels[flat])} has the same value in every sample, so its "
             "precision is infinite. Leave it out."
+        )
+    if len(extreme := np.flatnonzero((spread > _MOST_SPREAD) | (spread < 1 / _MOST_SPREAD))):
+        raise ValueError(
+            f"The samples of variable {listing(labels[extreme])} spread over "
+            f"{spread[extreme[0]]:.0e}, so float64 cannot hold their precision. Rescale them."
         )
     mean = X.mean(axis=0)
     Z = np.subtract(X.T, mean[:, None], order="C")
@@ -50,29 +58,40 @@ def _structure(graph: Any) -> tuple[Sparse, Labels]:
 
 
 def _matched(samples: Any, labels: Labels) -> tuple[Floats, Labels]:
-    """The samples with a column for each label, in their order."""
-    X, n = as_floats(samples, "samples"), len(labels)
-    if X.ndim != 2:
-        raise ValueError(f"samples must have a row for each sample, but has shape {X.shape}.")
-    is_table = hasattr(samples, "columns")
-    columns = as_labels(samples.columns) if is_table else Labels(X.shape[1])
-    where = columns.find(np.asarray(labels))
-    if is_table and (where >= 0).all():
-        return X[:, where], labels
-    if not (columns.is_default or labels.is_default):
-        raise ValueError(
-            f"The graph has node {listing(labels[where < 0])}, but samples has no such column. "
-            f"Its columns are {listing(columns)}."
-        )
-    if X.shape[1] != n:
-        raise ValueError(
-            f"samples must have a column for each of the graph's {n:,} nodes, "
-            f"but has shape {X.shape}."
-        )
-    if (where >= 0).all() and not labels.is_default:
+    """The samples with a column for each label, in their order, and the labels of the field."""
+    if hasattr(samples, "columns"):
+        columns = as_labels(samples.columns)
+        if ((where := columns.find(np.asarray(labels))) >= 0).all():
+            if hasattr(samples, "iloc"):  # other columns may hold anything
+                return _complete(samples.iloc[:, where], labels), labels
+            return as_floats(samples, "samples")[:, where], labels
+        if labels.is_default and len(columns) == len(labels):
+            return _complete(samples, columns), columns
+        if not (columns.is_default or labels.is_default):
+            raise ValueError(
+                f"The graph has node {listing(labels[where < 0])}, but samples has no such column. "
+                f"Its columns are {listing(columns)}."
+            )
+    X = _complete(samples, labels)
+    if not labels.is_default and (Labels(len(labels)).find(np.asarray(labels)) >= 0).all():
         raise ValueError(
             f"The graph's nodes come in the order {listing(labels)}, so column j could mean node j "
             "or the j-th node. Pass pandas.DataFrame(samples) for the first, or "
             "pandas.DataFrame(samples, columns=nodes) for the second."
         )
-    return X, columns if labels.is_default else labels
+    return X, labels
+
+
+def _complete(samples: Any, labels: Labels) -> Floats:
+    X = as_floats(samples, "samples", missing=True)
+    if X.ndim != 2 or X.shape[1] != len(labels):
+        raise ValueError(
+            "samples must have a row for each sample and a column for each of the graph's "
+            f"{len(labels):,} nodes, but has shape {X.shape}."
+        )
+    if len(gaps := np.flatnonzero(np.isnan(X).any(axis=0))):
+        raise ValueError(
+            f"samples must be finite, but has NaN for variable {listing(labels[gaps])}. "
+            "Drop those rows, or fill them in."
+        )
+    return X

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmrf._memory import free_memory
 from gmrf.field import GMRF
-from gmrf.graph._queries import as_field, components, constraint_rows, edges
+from gmrf.graph._structure import as_field, components, constraint_rows, edges
 from gmrf.linalg import Pattern, analysis_of
 from gmrf.linalg._ordering import best_order
 from gmrf.linalg._tree import Tree, elimination_tree

@@ -7,7 +7,7 @@ import numpy as np
 from gmrf._errors import listing
 from gmrf.field import GMRF
 from gmrf.graph._blocks import block_side, matrix_counts
-from gmrf.graph._queries import edge_count
+from gmrf.graph._structure import edge_count
 
 _THUMBNAIL_BLOCKS = 48
 

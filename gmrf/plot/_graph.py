@@ -15,13 +15,8 @@ from gmrf._checks import as_floats, as_number
 from gmrf._errors import listing
 from gmrf._types import At, Floats, Ints, Sparse
 from gmrf.field import GMRF
-from gmrf.graph._queries import (
-    constraint_rows,
-    edge_correlations,
-    edge_count,
-    markov_blanket,
-    positions_of,
-)
+from gmrf.graph import markov_blanket
+from gmrf.graph._structure import constraint_rows, edge_correlations, edge_count, positions_of
 from gmrf.plot import _style as style
 from gmrf.plot._layout import layout
 from gmrf.plot._matrices import drawable

@@ -13,7 +13,7 @@ from gmrf._labels import Labels
 from gmrf._types import Floats, Ints
 from gmrf.field import GMRF
 from gmrf.graph._blocks import block_side, factor_counts, matrix_counts
-from gmrf.graph._queries import as_field
+from gmrf.graph._structure import as_field
 from gmrf.graph._summary import elimination
 from gmrf.graph._view import counted
 from gmrf.plot import _style as style

@@ -1,11 +1,11 @@
 """``save`` and ``load``: what a file holds, and in which version of the format."""
 
-import os
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from gmrf._checks import as_path
 from gmrf._config import resolve_engine
 from gmrf._types import FilePath
 from gmrf.storage._archive import open_archive, write_archive
@@ -30,7 +30,7 @@ def save(value: Any, path: FilePath) -> None:
         if name in classes:
             content, arrays = flattened(_translator(kind).describe(value))
             header = {"format": "gmrf", "version": VERSION, "kind": kind, **content}
-            return write_archive(os.fsdecode(path), header, arrays)
+            return write_archive(as_path(path), header, arrays)
     names = ", ".join(name for name, _ in _KINDS.values())
     raise TypeError(f"Only {names} can be saved, not {type(value).__name__}.")
 
@@ -61,7 +61,7 @@ def load(path: FilePath, *, engine: str | None = None) -> Any:
     ...     gmrf.load(pathlib.Path(folder, "field.npz")).labels
     ['a']
     """
-    name, engine = os.fsdecode(path), None if engine is None else resolve_engine(engine)
+    name, engine = as_path(path), None if engine is None else resolve_engine(engine)
     try:
         with open_archive(name) as archive, np.errstate(all="ignore"):
             record = Record(archive.header(), archive)

@@ -29,6 +29,30 @@ def test_constraints_and_null_spaces_survive_a_file(tmp_path):
         np.testing.assert_allclose(h.constrain().mean(), g.constrain().mean(), atol=1e-12)
 
 
+WALK = priors.random_walk(4)
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        WALK,
+        WALK.extend(["a"]),
+        priors.iid(2).extend(["a"]),
+        priors.iid(2).extend(["a", "b"]).observe([1.0], [[1, -1]], at=["a", "b"], noise_var=1),
+        WALK.extend(["a"]).observe([1.0], [[1, -1]], at=[3, "a"], noise_var=1),
+        WALK.extend(["a"]).observe([1.0], at=[3], noise_var=1),
+        priors.random_walk(300, order=2).marginal([0, 100, 200, 299]),
+        priors.random_walk(300, order=2).marginal([0, 299]),
+    ],
+)
+def test_flat_directions_round_trip(g):
+    h = GMRF.from_networkx(g.to_networkx())
+    U, V = (np.linalg.qr(field.null_space.toarray())[0] for field in (g, h))
+    np.testing.assert_allclose(V @ V.T, U @ U.T, atol=1e-12)
+    assert h.logdet() == pytest.approx(g.logdet())
+    assert repr(h.constrain()) == repr(g.constrain())  # new variables stay free
+
+
 def test_a_subgraph_is_the_field_given_zeros_elsewhere():
     g = priors.random_walk(5)
     part = GMRF.from_networkx(g.to_networkx().subgraph([0, 1, 2]))
@@ -67,6 +91,7 @@ def test_a_bayesian_network_becomes_its_moral_field():
         (nx.Graph, {"precision": 1}, {"weight": 1}, r"Edge \('a', 'b'\) has no attribute"),
         (nx.Graph, {"precision": "1"}, {"precision": 0}, "Node 'a' needs a finite number"),
         (nx.Graph, {"precision": 1}, {"precision": np.nan}, "needs a finite number"),
+        (nx.Graph, {"precision": 10**400}, {"precision": 0}, "needs a finite number"),
         (nx.DiGraph, {"precision": 1}, {}, "no attribute 'var'"),
         (nx.DiGraph, {"var": 0}, {"weight": 1}, "must be positive"),
         (nx.DiGraph, {"var": 1}, {"weight": 1}, "no cycles.*'a', 'b'"),

@@ -65,6 +65,9 @@ def test_a_table_is_joined_to_the_graph_by_label():
     g = GMRF.from_samples(table[list("dbca")], nx.cycle_graph("abcd"))
     assert g.labels == list("abcd")
     close(g.cov(), expected.cov())
+    close(GMRF.from_samples(table.assign(id="x"), nx.cycle_graph("abcd")).cov(), expected.cov())
+    with pytest.raises(ValueError, match="NaN for variable 'b'"):
+        GMRF.from_samples(table.assign(b=np.nan), nx.cycle_graph("abcd"))
     assert GMRF.from_samples(table, expected.P).labels == list("abcd")
     with pytest.raises(ValueError, match="node 'e', but samples has no such column"):
         GMRF.from_samples(table, nx.cycle_graph("abce"))
@@ -90,6 +93,7 @@ def test_samples_without_a_maximum_are_refused():
         (X[0], "a row for each sample"),
         (X.T, "a column for each"),
         (X * [1, 0, 1, 1], "Variable 1 has the same value"),
+        (X * [1, 1e200, 1, 1e-200], "variable 1, 3 spread over"),
         (X * [1, np.nan, 1, 1], "finite"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -5,9 +5,14 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gmrf.graph._adjacency import adjacency
+from gmrf.graph._adjacency import read_weights, undirected
 
 W = np.array([[0, 2, 0, 0], [2, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]])
+
+
+def adjacency(graph):
+    weights, labels = read_weights(graph)
+    return undirected(weights, labels), labels
 
 
 @pytest.mark.parametrize("kind", [np.array, np.float32, sp.csr_matrix, sp.coo_array, sp.lil_array])

@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import struct
-import subprocess
-import sys
 import warnings
 import zipfile
 from pathlib import Path
@@ -16,6 +14,7 @@ import pytest
 import scipy.sparse as sp
 
 import gmrf
+from tests.capped import refusals_under_a_memory_cap
 from tests.storage.examples import EXAMPLES, answers, assert_same_answers
 
 FILES = Path(__file__).parent / "version_1"
@@ -114,18 +113,6 @@ def test_a_centre_that_no_longer_fits_j_is_not_used(path):
     assert gmrf.load(path).mean() == pytest.approx([3.0])
 
 
-CAPPED = """
-import resource, sys, psutil, gmrf, gmrf.storage._field
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**27,) * 2)
-for path in sys.argv[1:]:
-    try:
-        gmrf.load(path)
-    except (ValueError, MemoryError) as error:
-        print(error)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced cap on memory")
 def test_absurd_sizes_are_refused_under_a_memory_cap(tmp_path):
     shape = with_member(tmp_path / "shape.npz", "J", declaring((10**12,)))
     index = with_member(tmp_path / "index.npz", "J", declaring((2**28,)))
@@ -134,8 +121,7 @@ def test_absurd_sizes_are_refused_under_a_memory_cap(tmp_path):
     index.write_bytes(data)
     zeros = declaring((2**23,)) + bytes(2**26)
     packed = with_member(tmp_path / "packed.npz", "J", zeros, zipfile.ZIP_DEFLATED)
-    command = [sys.executable, "-c", CAPPED, shape, index, packed]
-    first, second, third = subprocess.check_output(command, text=True).splitlines()
+    first, second, third = refusals_under_a_memory_cap("load", shape, index, packed)
     assert "declares the shape (1000000000000,)" in first
     assert "more than the file holds" in second
     assert "Loading this file needs about 0.2 GB" in third

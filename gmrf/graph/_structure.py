@@ -1,0 +1,80 @@
+"""What the queries and the pictures read off a field: its edges, constraints and components."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from gmrf._errors import NotPositiveDefiniteError
+from gmrf._types import At, Bools, Ints, Sparse
+from gmrf.field import GMRF, Moments
+
+
+def as_field(g: Any) -> GMRF:
+    """A field, or the one with this precision matrix."""
+    if isinstance(g, GMRF):
+        return g
+    if isinstance(g, Moments):
+        raise TypeError("g must be a GMRF, not Moments, which has no graph. Call .to_natural().")
+    if sp.issparse(g) or isinstance(g, list) or hasattr(g, "__array__"):
+        return GMRF(g)
+    raise TypeError(f"g must be a GMRF or a precision matrix, not {type(g).__name__}.")
+
+
+def positions_of(g: GMRF, at: At) -> Ints:
+    """Where ``at`` lies, with None and () for no variables."""
+    nothing = at is None or (isinstance(at, tuple) and not at)
+    return g.labels.positions([] if nothing else at)
+
+
+def edges(g: GMRF) -> Sparse:
+    """A new CSR array of the non-zeros of P off its diagonal."""
+    matrix = g._natural.matrix
+    W = g.P.T.copy()
+    W.data[matrix.pattern.diagonal] = 0
+    W.eliminate_zeros()
+    return W
+
+
+def edge_count(g: GMRF) -> int:
+    matrix = g._natural.matrix
+    return int(np.count_nonzero(matrix.values) - np.count_nonzero(matrix.diagonal())) // 2
+
+
+def edge_correlations(g: GMRF) -> Sparse:
+    """−Pᵢⱼ / √(PᵢᵢPⱼⱼ) on the edges alone, as a COO array. It ignores the constraints."""
+    R, diagonal = edges(g).tocoo(), g.P.diagonal()
+    root = np.sqrt(diagonal.clip(min=0))
+    bound = root[R.row] * root[R.col]
+    wrong = np.flatnonzero(np.abs(R.data) > (1 + 1e-9) * bound)[:1]
+    involved = np.r_[R.row[wrong], R.col[wrong]] if len(wrong) else np.flatnonzero(diagonal < 0)
+    if len(involved):
+        raise NotPositiveDefiniteError(
+            "P is indefinite on {variables}, so there are no partial correlations. "
+            "A precision has Pᵢᵢ ≥ 0 and Pᵢⱼ² ≤ PᵢᵢPⱼⱼ.",
+            g.labels[involved],
+        )
+    R.data = (-R.data / bound).clip(-1, 1)
+    return R
+
+
+def constraint_rows(g: GMRF) -> Sparse:
+    """A CSR array with a row for each constraint, and a one for each variable that it involves."""
+    held = g._natural.constraints
+    return sp.csr_array((0, len(g))) if held is None else sp.csr_array(held.A != 0, dtype=float)
+
+
+def components(g: GMRF, free: Bools | None = None) -> Ints:
+    """A number for each variable, shared if edges and constraints join them through ``free``."""
+    if not len(g):
+        return np.zeros(0, int)
+    W, A = edges(g), constraint_rows(g)
+    if A.shape[0]:  # one more node for each constraint, where a clique would be quadratic
+        W = sp.block_array([[W, A.T], [A, None]], format="csr")
+    if free is not None:
+        free = np.r_[free, np.ones(A.shape[0], bool)]
+        W.data *= free[W.indices] & np.repeat(free, np.diff(W.indptr))
+        W.eliminate_zeros()
+    # In a symmetric graph the strong components are the same, and need no transpose.
+    return connected_components(W, connection="strong")[1][: len(g)]

@@ -16,6 +16,8 @@ def as_count(value: Any, name: str, least: int = 0) -> int:
         raise TypeError(f"{name} must be an integer, not {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
+    if value >= 2**63:
+        raise ValueError(f"{name} is too large: it must be under 2⁶³.")
     return operator.index(value)
 
 
@@ -30,6 +32,7 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
 
 
 def as_flag(value: Any, name: str) -> bool:
+    """True or False, and nothing that merely converts to one."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
@@ -56,8 +59,14 @@ def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
         array = np.asarray(values)
         if array.dtype == object and hasattr(values, "to_numpy"):  # pandas' nullable types
             array = values.to_numpy(dtype=float, na_value=np.nan)
-        if array.dtype.kind not in "biufO" or values is None:
-            raise TypeError(f"got {'None' if values is None else array.dtype.name}")
+        if array.dtype.kind in "mM":
+            raise TypeError(
+                "got times. Choose a unit, as in (t - t.min()) / np.timedelta64(1, 'D')"
+            )
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"got {'text' if array.dtype.kind in 'SUT' else array.dtype.name}")
+        if array.dtype == object and not array.ndim and not hasattr(array.item(), "__float__"):
+            raise TypeError(f"got {'None' if values is None else type(values).__name__}")
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
@@ -77,6 +86,12 @@ def as_vector(values: Any, n: int, name: str, *, missing: bool = False) -> Float
     if array.shape != (n,):
         raise ValueError(f"{name} must have shape ({n},), but has shape {array.shape}.")
     return array.copy()
+
+
+def require_finite(values: Floats, what: str) -> None:
+    """For a result of finite inputs."""
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} overflows float64. Change the units, so that it is nearer to 1.")
 
 
 def as_sparse(matrix: MatrixLike, name: str) -> Sparse:

@@ -1,7 +1,7 @@
 """The names of a field's variables, and how ``at`` picks from them."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -101,10 +101,17 @@ class Labels(Sequence[Any]):
         return f"[{listing(self, most=12)}]"
 
     def take(self, positions: Ints) -> "Labels":
+        """Those at distinct positions."""
         return Labels(
             len(positions),
             positions.astype(np.int64) if self.is_default else self._array[positions],
         )
+
+    def replaced(self, names: Mapping[Any, Any]) -> np.ndarray:
+        """These labels, with some under new names. The result is not checked."""
+        array = self._array.astype(object)
+        array[self.positions(list(names))] = np.fromiter(names.values(), object, len(names))
+        return array
 
     def joined(self, other: "Labels") -> tuple["Labels", Ints]:
         """These labels followed by the other's new ones, and where all of the other's lie."""
@@ -131,9 +138,11 @@ class Labels(Sequence[Any]):
 
     def positions(self, at: At, *, distinct: bool = False) -> Ints:
         """Where the labels of ``at`` lie: a list or array of them, just one, or a boolean mask."""
-        if isinstance(at, str | bytes | tuple) or not np.iterable(at):
-            at = [at]
-        wanted = _packed(at)
+        if isinstance(at, slice):
+            raise TypeError("at takes labels, not a slice. For a run of them, pass g.labels[a:b].")
+        if isinstance(at, tuple) and any(isinstance(part, np.ndarray) for part in at):
+            raise TypeError("at takes one array of labels, not a tuple of them as np.where gives.")
+        wanted = _packed(as_list(at))
         if wanted.dtype == bool:
             if len(wanted) != self._n:
                 raise ValueError(f"A boolean mask needs {self._n} values, not {len(wanted)}.")
@@ -143,6 +152,8 @@ class Labels(Sequence[Any]):
             raise ValueError(
                 f"No variable is labelled {listing(wanted[found < 0])}. "
                 f"The labels are {listing(self)}."
+                + " A tuple is one label: for several, pass a list."
+                * isinstance(at, tuple)
             )
         if distinct and len(twice := _repeated(found)):
             raise ValueError(f"Each label may appear once, but {listing(self[twice])} repeats.")
@@ -180,6 +191,14 @@ class Labels(Sequence[Any]):
             f"{listing(self[np.setdiff1d(wanted, found)])} and has "
             f"{listing(names[~np.isin(found, wanted)])}. Call .to_numpy() to go by position."
         )
+
+
+def as_list(labels: Any) -> Any:
+    """Several labels as they are, and a single one in a list. A tuple is a single one."""
+    if isinstance(labels, np.ndarray):
+        return np.atleast_1d(labels)
+    single = isinstance(labels, str | bytes | tuple) or not np.iterable(labels)
+    return [labels] if single else labels
 
 
 def as_labels(labels: Any, n: int | None = None) -> Labels:
@@ -239,7 +258,7 @@ def _packed(items: Any) -> np.ndarray:
         return np.arange(items.start, items.stop, items.step, dtype=np.int64)
     if getattr(items, "ndim", 1) != 1:
         raise ValueError(f"Labels must be in a 1-D list or array, not one of shape {items.shape}.")
-    dtype = getattr(items, "dtype", None)
+    dtype = None if isinstance(items, np.ma.MaskedArray) else getattr(items, "dtype", None)
     if isinstance(dtype, np.dtype) and (
         dtype.kind in "bi" or dtype.name in ("uint8", "uint16", "uint32")
     ):

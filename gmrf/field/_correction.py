@@ -113,9 +113,7 @@ def _level_forms(z: Floats, v: Floats, row: Ints, spreads: Floats, forms: Floats
 
 def anchor_weights(natural: Natural) -> Floats:
     """C, for any variable. A flat one gets the most, so that no large variance must cancel."""
-    weights = natural.matrix.diagonal()
-    if natural.sizes is not None:
-        weights = np.maximum(weights, natural.sizes)
+    weights = natural.scales()
     weights[weights <= 0] = weights.max() if weights.max() > 0 else 1.0
     return weights
 

@@ -22,7 +22,7 @@ def explained(
     involved, diagonal = np.array(error.variables, dtype=int), matrix.diagonal()
     if len(involved) and "singular" in str(error) and diagonal[involved].min() > 0:
         i, component = involved[diagonal[involved].argmax()], matrix.pattern.components
-        usual = np.median(diagonal[component == component[i]])
+        usual = np.quantile(diagonal[component == component[i]], 0.25)
         column = slice(*matrix.pattern.indptr[i : i + 2])
         others = matrix.pattern.indices[column]
         with np.errstate(all="ignore"):

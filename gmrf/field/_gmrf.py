@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmrf._checks import as_count, as_generator, as_vector, read_only
+from gmrf._checks import as_count, as_generator, as_vector, read_only, require_finite
 from gmrf._config import resolve_engine
-from gmrf._labels import Labels, as_labels
+from gmrf._labels import Labels, as_labels, as_list
 from gmrf._types import At, Floats, Ints, MatrixLike, Seed, Sparse
-from gmrf.field._blocks import selection
+from gmrf.field._blocks import row_norms, selection
 from gmrf.field._constraints import Constraints
 from gmrf.field._density import Density, kl_divergence, log_evidence
 from gmrf.field._estimate import estimate_variances
@@ -275,12 +276,17 @@ class GMRF(Gaussian):
         e = self.labels.ordered(e, rows.indices) if A is None else e
         rows.eliminate_zeros()
         target = as_vector(0.0 if e is None else e, rows.shape[0], "e")
-        return (
-            self._of(self._natural.constrained(Constraints(rows, target))) if len(target) else self
-        )
+        if not len(target):
+            return self
+        with np.errstate(over="ignore"):
+            require_finite(target / np.where(norms := row_norms(rows), norms, 1), "e / A")
+        return self._of(self._natural.constrained(Constraints(rows, target)))
 
     def __mul__(self, other: GMRF) -> GMRF:
-        """The product of the densities, over this field's labels and then the other's new ones."""
+        """The product of the densities, over this field's labels and then the other's new ones.
+
+        Beside an intrinsic prior, a proper field acts as data: ``constrain()`` still applies.
+        """
         if not isinstance(other, GMRF):
             return NotImplemented
         return self._of(product(self._natural, other._natural))
@@ -292,9 +298,7 @@ class GMRF(Gaussian):
         >>> g.observe([5.0], [[-1, 1]], at=["x0", "x1"], noise_var=1.0).mean().round(9) + 0
         array([0., 5.])
         """
-        new = as_labels(
-            labels if np.iterable(labels) and not isinstance(labels, str | tuple) else [labels]
-        )
+        new = as_labels(as_list(labels))
         joined, where = self.labels.joined(new)
         if where.min(initial=len(self)) < len(self):
             raise ValueError(f"The field already has a variable {new[int(where.argmin())]!r}.")
@@ -307,9 +311,10 @@ class GMRF(Gaussian):
 
     def relabel(self, labels: Any) -> GMRF:
         """The same field under other names: one for each variable, or a dict from old to new."""
-        if isinstance(labels, dict):
-            self.labels.positions(list(labels))
-            labels = [labels.get(label, label) for label in self.labels]
+        if isinstance(labels, Mapping):
+            labels = self.labels.replaced(labels)
+        elif getattr(labels, "ndim", None) == 1:
+            labels = self.labels.ordered(labels)
         return self._of(replace(self._natural, labels=as_labels(labels, len(self))))
 
     # Other forms

@@ -66,11 +66,7 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         removed = _sum(removed, -added)
 
     kept = natural.matrix.take(keep)
-    sizes += (
-        kept.diagonal()
-        if natural.sizes is None
-        else np.maximum(kept.diagonal(), natural.sizes[keep])
-    )
+    sizes += natural.scales()[keep]
 
     def projected(V: Sparse | None) -> Sparse | None:
         V = V if going is None else unseen(V, going)

@@ -150,5 +150,6 @@ class Moments(Gaussian):
 
     def to_natural(self) -> GMRF:
         """The same Gaussian as a field, with the dense precision P = cov⁻¹."""
-        W = self._whitened(np.eye(len(self)))
+        L = self._definite()
+        W = scipy.linalg.lapack.dtrtri(L, lower=True)[0] if len(L) else L
         return GMRF(W.T @ W, mean=self._centre, labels=self._labels)

@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gmrf._checks import require_finite
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._blocks import selection, spread, sums
 from gmrf.field._constraints import Constraints, joined, moved, reduced
+from gmrf.field._null import are_levels
 from gmrf.field._observation import Observation
 from gmrf.field._subspace import unseen, with_rows
 from gmrf.linalg import Symmetric, from_entries
@@ -51,6 +53,11 @@ class Natural:
     @property
     def n(self) -> int:
         return self.matrix.n
+
+    def scales(self) -> Floats:
+        """The diagonal of P, or the larger numbers that cancelled to leave it."""
+        diagonal = self.matrix.diagonal()
+        return diagonal if self.sizes is None else np.maximum(diagonal, self.sizes)
 
     def about(self) -> About:
         """A point near the mass and J − P @ point, if one is known."""
@@ -140,10 +147,13 @@ class Natural:
 
     def centred(self) -> "Natural":
         """With no part in the prior's null space."""
-        assert self.prior_null is not None
-        extra = Constraints(self.prior_null, np.zeros(self.prior_null.shape[0]))
-        if self.constraints is None and self.null is self.prior_null:
-            return replace(self, constraints=extra)
+        V = self.prior_null
+        assert V is not None
+        extra = Constraints(V, np.zeros(V.shape[0]))
+        if self.constraints is None and (
+            self.null is V or (self.null is None and are_levels(V, self.matrix))
+        ):
+            return replace(self, constraints=extra, null=V)
         return self.constrained(extra)
 
     def shifted(self, delta: Floats) -> "Natural":
@@ -187,11 +197,6 @@ class Natural:
             None if self.centre is None else scattered(self.centre),
             self.logdet,
         ).near(about and (scattered(about[0]), scattered(about[1])))
-
-
-def require_finite(values: Floats, what: str) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"{what} overflows float64. Change the units, so that it is nearer to 1.")
 
 
 def _embedded(matrix: Symmetric, where: Ints, n: int) -> Symmetric:

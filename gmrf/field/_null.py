@@ -51,6 +51,12 @@ def _declared(basis: MatrixLike, matrix: Symmetric, labels: Labels) -> Sparse:
     return V
 
 
+def are_levels(V: Sparse, matrix: Symmetric) -> bool:
+    """Whether V is the null space of an undeclared Laplacian that no data have reached."""
+    levels = _laplacian_levels(matrix)
+    return levels is not None and levels.shape == V.shape and not (levels != V).nnz
+
+
 def _laplacian_levels(matrix: Symmetric) -> Sparse | None:
     """The level of each component on which P is a graph Laplacian: it has no other null vector."""
     if -np.inf < matrix.dominance and abs(matrix.dominance) > ROUNDING:

@@ -36,7 +36,7 @@ def linear_map(A: MatrixLike | None, at: At, labels: Labels, *, keep_dense: bool
     if not sp.issparse(A):
         A = as_floats(labels.ordered(A, positions), "A")
     if A.ndim != 2 or A.shape[1] != width:
-        hint = " To pick variables by label, pass at=." if A.ndim < 2 else ""
+        hint = " For one combination, pass [A]; for variables by label, pass at=." * (A.ndim < 2)
         raise ValueError(
             f"A must have shape (m, {width}), one column a variable, not {A.shape}.{hint}"
         )
@@ -139,7 +139,7 @@ def as_observation(
     return Observation(rows, values[seen], variances)
 
 
-def _correlated(noise_var: MatrixLike, m: int, seen: np.ndarray, engine: str) -> Factor:
+def _correlated(noise_var: MatrixLike, m: int, seen: Ints, engine: str) -> Factor:
     if noise_var.shape != (m, m):
         raise ValueError(
             f"noise_var must be a number or have shape ({m},) or {(m, m)}, not {noise_var.shape}."

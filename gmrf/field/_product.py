@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
+from gmrf._checks import require_finite
 from gmrf._types import Ints, Sparse
 from gmrf.field._blocks import selection
 from gmrf.field._constraints import joined, reduced
-from gmrf.field._natural import Natural, require_finite
+from gmrf.field._natural import Natural
 from gmrf.field._subspace import unseen, with_rows
 from gmrf.linalg import Symmetric
 

@@ -23,6 +23,8 @@ RANK = 1e-11
 _CLEAR = 1e-6
 # Up to this many rows of one entry make only small blocks.
 _FEW_SINGLE = 32
+# Up to this many directions are cheap to hold as dense vectors.
+_FEW_DIRECTIONS = 3
 # Data that tie more flat directions together are taken to fix them. The factorization checks.
 _MOST_TRACKED = 2000
 
@@ -144,6 +146,8 @@ def unseen(V: Sparse | None, A: Sparse, *, exhaustive: bool = True) -> Sparse | 
     """The directions v in the span of V with Av = 0."""
     if V is None or not A.shape[0]:
         return V
+    if V.shape[0] <= _FEW_DIRECTIONS and _clearly_seen(V, A):
+        return None
     V = scale_rows(V, 1 / row_norms(V))
     sizes = abs(A) @ abs(V).T
     # Each row of A has its own units, which must not decide what it sees.
@@ -158,6 +162,20 @@ def unseen(V: Sparse | None, A: Sparse, *, exhaustive: bool = True) -> Sparse | 
         V, seen, norms = V[small], seen[small], norms[small]
     Y = split_rows(seen, norms)[1]
     return combine(Y, V) if Y.shape[0] else None
+
+
+def _clearly_seen(V: Sparse, A: Sparse) -> bool:
+    """Whether AVᵀ plainly has full rank: the usual case, for a tenth of the sparse products."""
+    basis = V.toarray().T / row_norms(V)
+    sizes = abs(A) @ np.abs(basis)
+    totals = np.einsum("ij->i", sizes)[:, None]
+    totals[totals == 0] = 1
+    sizes /= totals
+    norms = np.sqrt(np.einsum("ij,ij->j", sizes, sizes))
+    if not norms.min() > 0:
+        return False
+    seen = A @ basis / totals / norms
+    return bool(np.linalg.eigvalsh(np.einsum("ij,ik->jk", seen, seen))[0] > _CLEAR)
 
 
 def indicators(group: Ints, member: Bools) -> Sparse | None:

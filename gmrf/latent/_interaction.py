@@ -15,8 +15,7 @@ from gmrf.latent._columns import rows_of
 from gmrf.latent._term import Derivative, Precision, Rows, Structure, Term, term
 from gmrf.linalg import Symmetric
 from gmrf.linalg._pattern import intern
-from gmrf.priors._assembly import empty_matrix
-from gmrf.priors._combine import _arrays, _either_span, _kron
+from gmrf.priors._combine import either_span, kron_arrays
 
 
 def interaction(
@@ -58,18 +57,16 @@ class Product(Structure):
         indptr, indices, _ = self._kron(np.ones(a.pattern.nnz), np.ones(b.pattern.nnz))
         sides = [part.levels.to_flat_index() for part in self.parts]
         levels = pd.MultiIndex.from_product(sides, names=[first.name, second.name])
-        self._set_up(levels, intern(indptr, indices), _either_span(a.held.T, b.held.T).T)
+        self._set_up(levels, intern(indptr, indices), either_span(a.held, b.held))
         if a.signal.shape[0] or b.signal.shape[0]:
             # What is flat in either term stays flat, as far as it keeps the sums at zero.
-            sums = _either_span(_sums(a).T, _sums(b).T).T.tocsr()
-            free = unseen(_either_span(a.signal.T, b.signal.T).T.tocsr(), sums)
+            sums = either_span(_sums(a), _sums(b))
+            free = unseen(either_span(a.signal, b.signal), sums)
             self.signal = self.signal if free is None else free
 
     def _kron(self, left: Floats, right: Floats) -> tuple[np.ndarray, np.ndarray, Floats]:
         a, b = Symmetric(self.parts[0].pattern, left), Symmetric(self.parts[1].pattern, right)
-        arrays = empty_matrix(a.n * b.n, len(left) * len(right))
-        _kron(*_arrays(a), *_arrays(b), *arrays)
-        return arrays
+        return kron_arrays(a, b)
 
     def _split(self, theta: Floats) -> list[tuple[Structure, Floats]]:
         return list(zip(self.parts, np.split(theta, [len(self.parts[0].parameters)]), strict=True))

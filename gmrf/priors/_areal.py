@@ -51,14 +51,13 @@ class Neighbourhood:
 
     @cached_property
     def levels(self) -> Sparse | None:
-        """The null space of the intrinsic prior: a column for each component but the islands."""
-        rows = indicators(self.components, ~self.islands)
-        return None if rows is None else rows.T
+        """The null space of the intrinsic prior: a row for each component but the islands."""
+        return indicators(self.components, ~self.islands)
 
     def _unit_icar(self) -> GMRF:
         # Scaling and log-determinants need a factor, whatever engine the prior itself gets.
         engine = "auto" if resolve_engine(None) == "iterative" else None
-        return prior(self.conditional.combine([0, 0, 0, 1]), null_space=self.levels, engine=engine)
+        return prior(self.conditional.combine([0, 0, 0, 1]), null=self.levels, engine=engine)
 
     @cached_property
     def scaling(self) -> Floats:
@@ -106,9 +105,10 @@ def neighbourhood(graph: Any) -> tuple[Neighbourhood, Sequence[Hashable]]:
     return _analysed(weights), weights.labels
 
 
-def _as_rho(rho: float, allowed: str) -> float:
+def _as_rho(rho: float, *, signed: bool) -> float:
     rho = as_number(rho, "rho")
-    if not (0 <= rho < 1 if allowed == "[0, 1)" else -1 < rho < 1):
+    if not abs(rho) < 1 or (rho < 0 and not signed):
+        allowed = "(-1, 1)" if signed else "[0, 1)"
         advice = " For the intrinsic limit rho = 1, use icar." if rho >= 1 else ""
         raise ValueError(f"rho must lie in {allowed}, but is {rho:g}.{advice}")
     return rho
@@ -135,7 +135,7 @@ def car(graph: Any, rho: float, var: float = 1) -> GMRF:
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
-    rho, var = _as_rho(rho, "(-1, 1)"), as_number(var, "var", positive=True)
+    rho, var = _as_rho(rho, signed=True), as_number(var, "var", positive=True)
     shared, labels = neighbourhood(graph)
     weights = np.array([0, 1 - rho, 1 - rho, rho]) / var
     return prior(shared.conditional.combine(weights), labels=labels)
@@ -168,7 +168,7 @@ def icar(graph: Any, var: float = 1, scale: bool = False) -> GMRF:
         by_entry = np.repeat(shared.scaling[shared.components], P.pattern.degrees)
         P, factors = Symmetric(P.pattern, P.values * by_entry), shared.scaling / var
     logdet = partial(shared.icar_logdet, factors)
-    return prior(P, labels=labels, null_space=shared.levels, logdet=logdet)
+    return prior(P, labels=labels, null=shared.levels, logdet=logdet)
 
 
 @quiet_overflow()
@@ -190,7 +190,7 @@ def leroux(graph: Any, rho: float, var: float = 1) -> GMRF:
     >>> leroux([[0, 1], [1, 0]], rho=0).var()
     array([1., 1.])
     """
-    rho, var = _as_rho(rho, "[0, 1)"), as_number(var, "var", positive=True)
+    rho, var = _as_rho(rho, signed=False), as_number(var, "var", positive=True)
     shared, labels = neighbourhood(graph)
     weights = np.array([1 - rho, -rho, 0, rho]) / var
     return prior(shared.conditional.combine(weights), labels=labels)
@@ -218,6 +218,6 @@ def sar(graph: Any, rho: float, var: float = 1) -> GMRF:
     array([[ 1.25, -1.  ],
            [-1.  ,  1.25]])
     """
-    rho, var = _as_rho(rho, "(-1, 1)"), as_number(var, "var", positive=True)
+    rho, var = _as_rho(rho, signed=True), as_number(var, "var", positive=True)
     shared, labels = neighbourhood(graph)
     return prior(shared.simultaneous.combine([1 / var, -rho / var, rho**2 / var]), labels=labels)

@@ -1,21 +1,23 @@
 """Fields made of other fields."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import scipy.sparse as sp
 
+from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
-from gmrf.field import GMRF
+from gmrf.field import GMRF, Constraints, Natural
+from gmrf.field._blocks import selection
 from gmrf.field._subspace import anchors
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.priors._assembly import empty_matrix
-from gmrf.priors._prior import Parts, parts, prior
+from gmrf.priors._prior import quiet_overflow, require_in_range
 
 
 def kron(a: GMRF, b: GMRF) -> GMRF:
@@ -37,29 +39,29 @@ def kron(a: GMRF, b: GMRF) -> GMRF:
     array([[4., 2.],
            [2., 4.]])
     """
-    left, right = parts(a, "a"), parts(b, "b")
+    left, right = _natural(a, "a"), _natural(b, "b")
     for name, part in (("a", left), ("b", right)):
-        if part.J.any() or part.e.any():
+        if part.J.any() or _constraints(part).e.any():
             raise ValueError(
                 f"{name} does not have mean zero, and a Kronecker product of means has no meaning. "
                 "Take the product of zero-mean fields, then shift or observe it."
             )
-    m, n = left.P.n, right.P.n
-    indptr, indices, values = empty_matrix(m * n, len(left.P.values) * len(right.P.values))
-    _kron(*_arrays(left.P), *_arrays(right.P), indptr, indices, values)
-    field = prior(
+    precisions = [d[d > 0] for d in (left.matrix.diagonal(), right.matrix.diagonal())]
+    if all(map(len, precisions)):
+        with quiet_overflow():
+            require_in_range(np.prod([[d.min(), d.max()] for d in precisions], axis=0))
+    indptr, indices, values = kron_arrays(left.matrix, right.matrix)
+    ranks = [part.n - _rows(part.null, part.n).shape[0] for part in (right, left)]
+    natural = Natural(
         Symmetric(intern(indptr, indices), values),
-        J=np.zeros(m * n) if left.null_space.shape[1] or right.null_space.shape[1] else None,
-        labels=partial(_pairs, a, b),
-        null_space=_either_span(left.null_space, right.null_space),
-        logdet=partial(_weighted_logdet, [left, right], [right.rank, left.rank]),
-        engine=a.engine,
+        np.zeros(left.n * right.n),
+        Labels(left.n * right.n, partial(product, a.labels, b.labels)),
+        left.engine,
+        logdet=partial(_weighted_logdet, [_unconstrained(a), _unconstrained(b)], ranks),
     )
-    if any(map(_was_observed, (a, b))):
-        field = _remembering(field, _either_span(left.prior_null_space, right.prior_null_space))
-    if left.A.shape[0] or right.A.shape[0]:
-        return field.constrain(_either_span(left.A.T, right.A.T).T)
-    return field
+    if left.sizes is not None or right.sizes is not None:
+        natural = replace(natural, sizes=np.outer(left.scales(), right.scales()).ravel())
+    return _with_subspaces(natural, [left, right], lambda rows: either_span(*rows))
 
 
 def stack(**fields: GMRF) -> GMRF:
@@ -76,67 +78,98 @@ def stack(**fields: GMRF) -> GMRF:
     """
     if not fields:
         raise ValueError("stack needs at least one named field, as in stack(u=…, v=…).")
-    blocks = [parts(field, name) for name, field in fields.items()]
-    sizes = [(block.P.n, len(block.P.values)) for block in blocks]
+    blocks = [_natural(field, name) for name, field in fields.items()]
+    sizes = [(block.n, block.matrix.pattern.nnz) for block in blocks]
     indptr, indices, values = empty_matrix(*map(sum, zip(*sizes, strict=True)))
     row = entry = 0
     for block, (n, nnz) in zip(blocks, sizes, strict=True):
-        indptr[row : row + n + 1] = block.P.pattern.indptr + entry
-        indices[entry : entry + nnz] = block.P.pattern.indices + row
-        values[entry : entry + nnz] = block.P.values
+        indptr[row : row + n + 1] = block.matrix.pattern.indptr + entry
+        indices[entry : entry + nnz] = block.matrix.pattern.indices + row
+        values[entry : entry + nnz] = block.matrix.values
         row, entry = row + n, entry + nnz
-    field = prior(
+    natural = Natural(
         Symmetric(intern(indptr, indices), values),
-        J=np.concatenate([block.J for block in blocks]),
-        labels=partial(_named, fields),
-        null_space=sp.block_diag([block.null_space for block in blocks], format="csc"),
-        logdet=partial(_weighted_logdet, blocks, [1] * len(blocks)),
-        engine=next(iter(fields.values())).engine,
+        np.concatenate([block.J for block in blocks]),
+        Labels(row, partial(_named, {name: field.labels for name, field in fields.items()})),
+        blocks[0].engine,
+        logdet=partial(
+            _weighted_logdet, [*map(_unconstrained, fields.values())], [1] * len(blocks)
+        ),
     )
-    if any(map(_was_observed, fields.values())):
-        field = _remembering(field, sp.block_diag([block.prior_null_space for block in blocks]))
-    if len(e := np.concatenate([block.e for block in blocks])):
-        return field.constrain(sp.block_diag([block.A for block in blocks], format="csr"), e)
-    return field
+    if any(block.sizes is not None for block in blocks):
+        natural = replace(natural, sizes=np.concatenate([block.scales() for block in blocks]))
+    if any(abouts := [block.about() for block in blocks]):
+        pairs = (at or (np.zeros(b.n), b.J) for at, b in zip(abouts, blocks, strict=True))
+        point, rest = map(np.concatenate, zip(*pairs, strict=True))
+        natural = natural.near((point, rest))
+    e = np.concatenate([_constraints(block).e for block in blocks])
+    return _with_subspaces(natural, blocks, partial(sp.block_diag, format="csr"), e)
 
 
-def _was_observed(field: GMRF) -> bool:
-    return field._natural.null is not field._natural.prior_null
+def _natural(field: GMRF, name: str) -> Natural:
+    if not isinstance(field, GMRF):
+        raise TypeError(f"{name} must be a GMRF, not {type(field).__name__}.")
+    return field._natural
 
 
-def _remembering(field: GMRF, prior_null_space: Sparse) -> GMRF:
-    """The field whose ``constrain()`` removes these directions, though data have fixed some."""
-    V = sp.csr_array(prior_null_space.T) if prior_null_space.shape[1] else None
-    return GMRF._of(replace(field._natural, prior_null=V))
+def _rows(V: Sparse | None, n: int) -> Sparse:
+    return sp.csr_array((0, n)) if V is None else V
 
 
-def _pairs(a: GMRF, b: GMRF) -> list[Hashable]:
-    return list(product(a.labels, b.labels))
+def _constraints(part: Natural) -> Constraints:
+    return part.constraints or Constraints(_rows(None, part.n), np.zeros(0))
 
 
-def _named(fields: dict[str, GMRF]) -> list[Hashable]:
-    return [(name, label) for name, field in fields.items() for label in field.labels]
+def _unconstrained(field: GMRF) -> GMRF:
+    natural = field._natural
+    return field if natural.constraints is None else GMRF._of(replace(natural, constraints=None))
 
 
-def _weighted_logdet(blocks: list[Parts], weights: list[int]) -> float:
-    return sum(weight * block.logdet() for block, weight in zip(blocks, weights, strict=True))
+def _with_subspaces(
+    whole: Natural, parts: list[Natural], join: Callable[..., Sparse], e: Floats | None = None
+) -> GMRF:
+    """With the null spaces and constraints of its parts, whose rows ``join`` puts together."""
+
+    def joined(spaces: list[Sparse | None]) -> Sparse | None:
+        if all(V is None for V in spaces):
+            return None
+        rows = join([_rows(V, part.n) for V, part in zip(spaces, parts, strict=True)])
+        return rows if rows.shape[0] else None
+
+    null = prior_null = joined([part.null for part in parts])
+    if any(part.prior_null is not part.null for part in parts):
+        prior_null = joined([part.prior_null for part in parts])
+    field = GMRF._of(replace(whole, null=null, prior_null=prior_null))
+    A = joined([part.constraints and part.constraints.A for part in parts])
+    return field if A is None else field.constrain(A, e)
 
 
-def _either_span(U: Sparse, V: Sparse) -> Sparse:
-    """Columns for span(U ⊗ I) + span(I ⊗ V), independent if U's and V's are.
+def _named(blocks: dict[str, Labels]) -> Iterator[Hashable]:
+    return chain.from_iterable(product([name], labels) for name, labels in blocks.items())
 
-    The two share U ⊗ V. Dropping from I the rows on which U is invertible removes just that.
+
+def _weighted_logdet(fields: list[GMRF], weights: list[int]) -> float:
+    return sum(weight * field.logdet() for field, weight in zip(fields, weights, strict=True))
+
+
+def either_span(U: Sparse, V: Sparse) -> Sparse:
+    """Rows for span(U ⊗ I) + span(I ⊗ V), independent if those of U and V are.
+
+    The two share U ⊗ V. Dropping from I the variables on which U is invertible removes just that.
     """
-    rest = sp.eye_array(U.shape[0], format="csc")
-    if U.shape[1] and V.shape[1]:
-        pinned = anchors(sp.csr_array(U.T), np.ones(U.shape[0]))
-        rest = rest[:, np.setdiff1d(np.arange(U.shape[0]), pinned)]
-    blocks = sp.kron(U, sp.eye_array(V.shape[0]), format="csc"), sp.kron(rest, V, format="csc")
-    return sp.hstack(blocks, format="csc")
+    m, rest = U.shape[1], np.arange(U.shape[1])
+    if U.shape[0] and V.shape[0]:
+        rest = np.delete(rest, anchors(U.tocsr(), np.ones(m)))
+    pairs = (U, sp.eye_array(V.shape[1])), (selection(rest, m), V)
+    return sp.vstack([sp.csr_array(sp.kron(*pair, format="csr")) for pair in pairs], format="csr")
 
 
-def _arrays(P: Symmetric) -> tuple[Ints, Ints, Floats]:
-    return P.pattern.indptr, P.pattern.indices, P.values
+def kron_arrays(a: Symmetric, b: Symmetric) -> tuple[Ints, Ints, Floats]:
+    """The indptr, indices and values of a ⊗ b."""
+    arrays = empty_matrix(a.n * b.n, a.pattern.nnz * b.pattern.nnz)
+    left, right = ((P.pattern.indptr, P.pattern.indices, P.values) for P in (a, b))
+    _kron(*left, *right, *arrays)
+    return arrays
 
 
 @bare_kernel

@@ -21,7 +21,7 @@ from gmrf.priors._prior import as_increasing, prior, quiet_overflow
 
 class _Walk(NamedTuple):
     structure: Symmetric
-    null_space: Floats
+    null: Floats  # a row for each direction
     logdet: float
     scaling: float  # the geometric mean of diag(pinv(structure)), or 1 if it was not asked for
 
@@ -71,10 +71,10 @@ def random_walk(
             "Locations do not say how far the last lies from the first, so a cyclic walk takes a "
             "count. For uneven steps of order 1, use icar on a ring with weights 1 / gap."
         )
-    factor, rank = walk.scaling / var, size - walk.null_space.shape[1]
+    factor, rank = walk.scaling / var, size - len(walk.null)
     return prior(
         Symmetric(walk.structure.pattern, factor * walk.structure.values),
-        null_space=sp.csc_array(walk.null_space),
+        null=sp.csr_array(walk.null),
         logdet=walk.logdet + rank * np.log(factor),
     )
 
@@ -98,7 +98,7 @@ def _open(locations: Floats, order: int, scale: bool) -> _Walk:
         for b in range(a, order + 1):
             bands[b - a, a : a + n - order] += stencil[a] * stencil[b] / noise
     scaling = np.exp(np.log(_variances(gaps, noise, basis)).mean()) if scale else 1.0
-    return _Walk(banded(bands), basis.T, logdet - np.log(noise).sum(), scaling)
+    return _Walk(banded(bands), basis, logdet - np.log(noise).sum(), scaling)
 
 
 def _variances(gaps: Floats, noise: Floats, basis: Floats) -> Floats:
@@ -134,7 +134,7 @@ def _cyclic(n: int, order: int, scale: bool) -> _Walk:
     columns = (rows + np.tile(np.arange(-order, order + 1), n)) % n
     variance = (n**2 - 1) / (12 * n) * (1 if order == 1 else (n**2 + 11) / 60)
     structure = from_entries(n, rows, columns, np.tile(stencil, n))
-    return _Walk(structure, np.ones((n, 1)), 2 * order * np.log(n), variance if scale else 1.0)
+    return _Walk(structure, np.ones((1, n)), 2 * order * np.log(n), variance if scale else 1.0)
 
 
 @quiet_overflow()
@@ -169,4 +169,4 @@ def seasonal(n: int, period: int, var: float = 1) -> GMRF:
     # det(DDᵀ) is the Gram determinant of the null basis, since that is unimodular on one period.
     repeats = np.bincount(i % period)
     logdet = np.log(repeats).sum() + np.log((1 / repeats).sum()) - (n - period + 1) * np.log(var)
-    return prior(banded(bands), null_space=sp.csc_array(seasons @ contrasts), logdet=logdet)
+    return prior(banded(bands), null=(seasons @ contrasts).T.tocsr(), logdet=logdet)

@@ -233,6 +233,14 @@ def test_a_field_keeps_its_engine(engine):
         (lambda g: GMRF(g.P, labels=[[1], [2], [3]]), "hashable"),
         (lambda g: GMRF(g.P, engine="fast"), "engine must be"),
         (lambda g: g.var([0, 1]), "pass at="),
+        (lambda g: g.mean(at=(0, 1)), "A tuple is one label"),
+        (lambda g: g.mean(at=slice(2)), "not a slice"),
+        (lambda g: g.mean(at=np.where([True, False, True])), "np.where"),
+        (lambda g: g.mean(at=np.ma.array([0, 1], mask=[0, 1])), "labelled None"),
+        (lambda g: g.shift({0: 1.0}), "delta must be .* got dict"),
+        (lambda g: g.shift(np.arange(3).astype("M8[D]")), "Choose a unit"),
+        (lambda g: GMRF(1e9 * g.P, mean=[1e308, 0, 0]), "overflows"),
+        (lambda g: g.constrain([[1e-300, 0, 0]], 1e300), "overflows"),
         (lambda g: g.mean(at=[True, False]), "mask needs 3"),
         (lambda g: g.observe([1, 2], noise_var=1), r"y must have shape \(3,\)"),
         (lambda g: g.observe([1, 2, np.inf], noise_var=1), "finite"),
@@ -270,3 +278,9 @@ def test_a_pandas_index_is_never_silently_ignored():
     close(plain.observe(rows.y, at=rows["at"], noise_var=1).mean(), [1.0, 2, 3])
     with pytest.raises(ValueError, match="sort_index"):
         plain.observe(rows.y, noise_var=1)
+
+
+def test_relabelling_by_a_series_goes_by_its_index():
+    g = GMRF(np.eye(3), labels=list("abc"))
+    assert g.relabel(pd.Series({"c": 3, "a": 1, "b": 2})).labels == [1, 2, 3]
+    assert g.relabel({"b": ("x", 1), "a": ("x", 0)}).labels == [("x", 0), ("x", 1), "c"]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
-from gmrf import priors
+from gmrf import GMRF, NotPositiveDefiniteError, priors
 
 FIELDS = {
     "ar": lambda: priors.ar(3, 0.6, var=2),
@@ -68,3 +68,18 @@ def test_bad_input_is_refused():
         priors.stack()
     with pytest.raises(MemoryError):
         priors.kron(priors.iid(10**6), priors.iid(10**6))
+
+
+def test_combining_does_not_mistake_rounding_for_precision():
+    gaps = np.random.default_rng(0).uniform(0.5, 2, 20_000)
+    flat = GMRF(priors.random_walk(np.cumsum(gaps)).P).marginal([0, 19_999])
+    for field in (priors.stack(u=flat, v=priors.iid(1)), priors.kron(flat, priors.iid(2))):
+        with pytest.raises(NotPositiveDefiniteError):
+            field.var()
+
+
+def test_a_stack_keeps_the_digits_of_a_mean_far_from_zero():
+    y = np.round(np.sin(np.arange(1000)) * 1024) / 1024  # so that adding the level is exact
+    walk = priors.random_walk(1000, 2, var=1e-8)
+    mean = priors.stack(u=walk.observe(y + 1e9, noise_var=1), v=priors.iid(1)).mean()
+    assert_allclose(mean[:-1] - 1e9, walk.observe(y, noise_var=1).mean(), atol=1e-6)

@@ -227,7 +227,7 @@ class GMRF(Gaussian):
         """The variables ``at``, in that order: P₂₂ − P₂₁P₁₁⁻¹P₁₂ and J₂ − P₂₁P₁₁⁻¹J₁.
 
         Each connected group of dropped variables joins its kept neighbours into a clique, and
-        costs a solve for each. Dropping a constrained variable makes the result dense.
+        costs a solve for each. Dropping a variable that shares a constraint makes the result dense.
 
         >>> GMRF([[2.0, -1.0], [-1.0, 2.0]]).marginal([1]).P.toarray()
         array([[1.5]])

@@ -23,14 +23,22 @@ _ADVICE = "For its moments, ask the whole field instead: .mean(at=…), .var(at=
 
 
 def marginal(natural: Natural, keep: Ints) -> Natural:
-    """P₂₂ − P₂₁ΣP₁₂ and J₂ − P₂₁μ, with Σ and μ those of the dropped variables given x₂ = 0."""
+    """The field of the variables ``keep``, in that order."""
     pinned, values = pins(natural.constraints)
     if len(gone := np.flatnonzero(~np.isin(pinned, keep))):
         keep = np.searchsorted(natural.others(pinned[gone]), keep)
         natural = natural.conditioned(pinned[gone], values[gone])
-    drop = natural.others(keep)
-    if not len(drop):
+    if len(keep) == natural.n:
         return natural.embedded(natural.labels.take(keep), np.argsort(keep))
+    if natural.constraints is None and (about := natural.about()):
+        point, rest = about  # seen from there, J has all its digits
+        return _schur_complement(replace(natural, J=rest), keep).shifted(point[keep])
+    return _schur_complement(natural, keep)
+
+
+def _schur_complement(natural: Natural, keep: Ints) -> Natural:
+    """P₂₂ − P₂₁ΣP₁₂ and J₂ − P₂₁μ, with Σ and μ those of the dropped variables given x₂ = 0."""
+    drop = natural.others(keep)
     labels, inside = natural.labels.take(keep), natural.restricted(drop, keep)
 
     # Combinations of constraints that leave out the dropped variables stay; the others go too.

@@ -80,14 +80,22 @@ class Natural:
         point, rest = about or (0.0, self.J)
         return point + slide, rest
 
+    def about_values(self, positions: Ints, values: Floats, precisions: Floats) -> About:
+        """``about``, moved along the flat directions to values of single variables."""
+        if self.null is None:
+            return self.about()
+        noise = 1 / np.maximum(precisions, 1e-300)
+        return self._about_data(Observation(selection(positions, self.n), values, noise))
+
     def given(self, fixed: Ints, values: Floats) -> tuple[Floats, About]:
-        """J and ``about`` once x[fixed] = values. They are as long as before, and wrong there."""
+        """J and ``about`` once x[fixed] = values. Both keep their length: ignore them there."""
         P, x = self.matrix.to_scipy(), np.zeros(self.n)
         x[fixed] = values
-        J, diagonal = self.J - P @ x, self.matrix.values[self.matrix.pattern.diagonal[fixed]]
+        J = self.J - P @ x
         require_finite(J, "P @ values")
-        noise = 1 / np.maximum(diagonal, 1e-300)
-        about = self._about_data(Observation(selection(fixed, self.n), values, noise))
+        about = self.about_values(
+            fixed, values, self.matrix.values[self.matrix.pattern.diagonal[fixed]]
+        )
         if about is None:
             return J, None
         x[fixed] = about[0][fixed] - values
@@ -135,11 +143,9 @@ class Natural:
         with np.errstate(over="ignore", invalid="ignore"):
             matrix, J = data.added_to(self.matrix), self.J + data.information()
         require_finite(J, "y / noise_var")
-        about = self._about_data(data)
-        posterior = replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None)
-        return posterior.near(
-            about and (about[0], about[1] + data.seen_from(about[0]).information())
-        )
+        if about := self._about_data(data):
+            about = about[0], about[1] + data.seen_from(about[0]).information()
+        return replace(self, matrix=matrix, J=J, null=null, centre=None, logdet=None).near(about)
 
     def constrained(self, extra: Constraints) -> "Natural":
         constraints = reduced(joined(self.constraints, extra), self.labels)
@@ -150,9 +156,8 @@ class Natural:
         V = self.prior_null
         assert V is not None
         extra = Constraints(V, np.zeros(V.shape[0]))
-        if self.constraints is None and (
-            self.null is V or (self.null is None and are_levels(V, self.matrix))
-        ):
+        still_null = self.null is V or (self.null is None and are_levels(V, self.matrix))
+        if still_null and self.constraints is None:
             return replace(self, constraints=extra, null=V)
         return self.constrained(extra)
 

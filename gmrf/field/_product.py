@@ -7,7 +7,7 @@ from gmrf._checks import require_finite
 from gmrf._types import Ints, Sparse
 from gmrf.field._blocks import selection
 from gmrf.field._constraints import joined, reduced
-from gmrf.field._natural import Natural
+from gmrf.field._natural import About, Natural
 from gmrf.field._subspace import unseen, with_rows
 from gmrf.linalg import Symmetric
 
@@ -35,7 +35,24 @@ def product(left: Natural, right: Natural) -> Natural:
     constraints = reduced(joined(a.constraints, b.constraints), labels)
     sizes = [part.sizes for part in (a, b) if part.sizes is not None]
     total = np.sum(sizes, axis=0) if sizes else None
-    return Natural(matrix, J, labels, left.engine, constraints, null, prior_null, total)
+    field = Natural(matrix, J, labels, left.engine, constraints, null, prior_null, total)
+    if _is_intrinsic(left) or len(labels) == left.n + right.n:
+        return field.near(_about(a, b))
+    return field.near(_about(b, a)) if _is_intrinsic(right) else field
+
+
+def _about(prior: Natural, data: Natural) -> About:
+    """A point near the product's mass: the prior's, moved along its flat directions to the data."""
+    own, precisions, known = prior.matrix.diagonal() > 0, data.matrix.diagonal(), data.about()
+    theirs, their_rest = known or (np.zeros(data.n), data.J)
+    shared = np.flatnonzero(own & (precisions > 0))
+    values = theirs[shared] + their_rest[shared] / precisions[shared]
+    about = prior.about_values(shared, values, precisions[shared])
+    if about is None and known is None:
+        return None
+    point, rest = about or (np.zeros(prior.n), prior.J)
+    point = np.where(own, point, theirs)
+    return point, rest + their_rest + data.matrix.to_scipy() @ (theirs - point)
 
 
 def _is_intrinsic(natural: Natural) -> bool:

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("engine")
 
 
 def second_differences(n):
-    D = sp.csr_array(np.diff(np.eye(n), 2, axis=0))
+    D = sp.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(n - 2, n), format="csr")
     return D.T @ D
 
 
@@ -292,6 +292,23 @@ def test_data_far_along_a_flat_direction_lose_no_digits(level):
     mean = walk.observe(far, noise_var=2).observe(far, noise_var=2).mean()
     np.testing.assert_allclose(mean - level, walk.observe(y, noise_var=1).mean(), atol=1e-6)
     close(walk.logpdf(np.full(1000, level / 1e3)), walk.logpdf(np.zeros(1000)), 1e-8)
+
+
+@pytest.mark.parametrize(
+    "posterior",
+    [
+        lambda walk, y: walk * GMRF(sp.eye_array(1000), y),
+        lambda walk, y: GMRF(sp.eye_array(1000), mean=y) * walk,
+        lambda walk, y: GMRF([[1.0]], labels=["a"]) * walk.observe(y, noise_var=1),
+        lambda walk, y: walk.observe(y, noise_var=1).marginal(range(900)),
+    ],
+    ids=["times data", "data times", "beside another", "marginal"],
+)
+def test_products_and_marginals_keep_those_digits(posterior):
+    walk = GMRF(1e8 * second_differences(1000), null_space=np.vander(np.arange(1000), 2))
+    y = np.round(np.sin(np.arange(1000)) * 1024) / 1024
+    mean = posterior(walk, y + 1e9).mean(at=range(900)) - 1e9
+    np.testing.assert_allclose(mean, walk.observe(y, noise_var=1).mean()[:900], atol=1e-6)
 
 
 def test_constraining_leaves_extended_variables_free():

@@ -77,9 +77,12 @@ class Observation(NamedTuple):
         y = self.y if point is None else self.seen_from(point).y
         if np.abs(y).max() * np.abs(self.weighted(y)).max() < _FAR**2:
             return None
-        B = (V @ self.A.T).tocsr()
+        # Weighted, so that a far but vague value does not drag the point away from the rest.
+        noise = self.noise.matrix.diagonal() if isinstance(self.noise, Factor) else self.noise
+        At, y = scale_rows(self.A, noise**-0.5).T, y * noise**-0.5
+        B = (V @ At).tocsr()
         norms = row_norms(B)
-        seen = np.flatnonzero(norms > 1e-9 * row_norms((abs(V) @ abs(self.A).T).tocsr()))
+        seen = np.flatnonzero(norms > 1e-9 * row_norms((abs(V) @ abs(At)).tocsr()))
         if not 0 < len(seen) <= _MOST_FITTED:
             return None
         B = scale_rows(B[seen], 1 / norms[seen])

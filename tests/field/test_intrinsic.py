@@ -338,3 +338,15 @@ def test_a_shift_along_the_support_contradicts_nothing():
     walk = GMRF(laplacian(path(50)), null_space=np.ones(50)).constrain()
     x = walk.sample(rng=0)
     close((walk.shift(x).constrain() * walk).mean(), x / 2)
+
+
+def test_a_far_but_vague_value_costs_the_others_no_digits():
+    walk, y, noise = (
+        GMRF(laplacian(path(4)), null_space=np.ones(4)),
+        [1, 2, 3, 1e14],
+        [1, 1, 1, 1e14],
+    )
+    data = GMRF(np.diag(1 / np.array(noise)), np.divide(y, noise))
+    expected = np.linalg.solve((walk.P + data.P).toarray(), data.J)
+    close(walk.observe(y, noise_var=noise).mean(), expected)
+    close((walk * data).mean(), expected)

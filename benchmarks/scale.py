@@ -2,7 +2,6 @@
 
 import time
 
-import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
@@ -15,8 +14,6 @@ from benchmarks._harness import best_time, target
 from benchmarks.regression import from_columns, with_target
 
 CHUNK, FEATURES = 500_000, 10_000
-# Dask has glibc return freed memory at once, so that every chunk faults its pages in again.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 def text(n=10**6, d=10**5):
@@ -50,6 +47,9 @@ def text_like(with_lsqr=True):
     target("Text-like regression against cg", theirs / ours, at_least=2)
     with_intercept, _ = best_time(lambda: gmrf.BayesianRegression(1.0, 1.0).fit(X, y).coef_)
     print(f"Ours with an intercept: {with_intercept:.3g} s")
+    start, model = time.perf_counter(), gmrf.BayesianRegression(method="iterative").fit(X, y)
+    assert abs(model.prior_var_ - 1) < 0.03 and abs(model.noise_var_ - 1) < 0.01
+    print(f"Ours, learning both variances: {time.perf_counter() - start:.3g} s")
     if with_lsqr:
         # Its tolerance means something else. The printed residual shows what it came to.
         start = time.perf_counter()
@@ -97,18 +97,14 @@ def through_dask(rows, workers):
     return seconds, memory
 
 
-def out_of_core(setting):
+def out_of_core():
     _, small = through_dask(10**7, 2)
     two, large = through_dask(10**8, 2)
     one, _ = through_dask(10**8, 1)
-    target(f"Memory for ten times the rows, {setting}", large / small, at_most=1.25)
-    target(f"Two workers against one, {setting}", one / two, at_least=1.6)
+    target("Memory for ten times the rows", large / small, at_most=1.25)
+    target("Two workers against one", one / two, at_least=1.6)
 
 
 def main():
     text_like()
-    out_of_core("Dask's defaults")
-    with dask.config.set(
-        {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in KEEP_MEMORY.items()}
-    ):
-        out_of_core("keeping freed memory")
+    out_of_core()

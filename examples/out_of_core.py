@@ -50,6 +50,9 @@ if arguments.folder is None:
         write_trips(made)
         fit(made, "fare")
 elif arguments.folder.exists():
-    fit(arguments.folder, arguments.target)
+    try:
+        fit(arguments.folder, arguments.target)
+    except ValueError as error:  # such as no Parquet files, or a missing value
+        parser.exit(1, f"Cannot fit {arguments.folder}: {error}\n")
 else:
     parser.error(f"there is no folder {arguments.folder}")

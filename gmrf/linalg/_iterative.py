@@ -97,8 +97,8 @@ class IterativeSolver(Solver):
                 f"this. {_ESTIMATE}"
             )
 
-    def solve(self, B: Floats) -> Floats:
-        return self.system.by_panels(partial(_krylov.solve, self.system), B)
+    def solve(self, B: Floats, tolerance: float = _krylov.TOLERANCE) -> Floats:
+        return self.system.by_panels(partial(_krylov.solve, self.system, tolerance=tolerance), B)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         noise = standard_normal(rng, self.n, count)

@@ -37,8 +37,8 @@ class Steps(NamedTuple):
         return self.alpha[:count, column].copy(), self.beta[:count, column].copy()
 
 
-def solve(system: System, B: Floats, threads: int) -> Floats:
-    """X with ‖b − Px‖ ≤ TOLERANCE ‖b‖ in each column, checked against P itself. Overwrites B.
+def solve(system: System, B: Floats, threads: int, tolerance: float = TOLERANCE) -> Floats:
+    """X with ‖b − Px‖ ≤ tolerance ‖b‖ in each column, checked against P itself. Overwrites B.
 
     Where variables differ so much in scale that rounding x alone leaves more than that, the same
     bound holds with P scaled to a unit diagonal.
@@ -50,22 +50,22 @@ def solve(system: System, B: Floats, threads: int) -> Floats:
     error, scaled = _norms(B) / size, np.full(len(size), np.inf)
     for restart in range(_MOST_RESTARTS):
         # Rounding, and the preconditioner's own norm, can leave the true residual behind.
-        goal = np.maximum(0.4 * TOLERANCE / error * 0.01**restart, 0.4 * TOLERANCE)
-        goal[error <= TOLERANCE] = np.inf
+        goal = np.maximum(0.4 * tolerance / error * 0.01**restart, 0.4 * tolerance)
+        goal[error <= tolerance] = np.inf
         step = system.colour(descend(system, system.whiten(R, threads), goal, threads)[0], threads)
         X = step if X is None else np.add(X, step, out=X)
         R = system.product(X, threads)
         error = _norms(np.subtract(B, R, out=R)) / size
-        if (error <= TOLERANCE).all():
+        if (error <= tolerance).all():
             break
         root = np.sqrt(system.diagonal)[:, None]
         before, scaled = scaled, _norms(R / root) / _norms(B / root)
-        if not (scaled < before / 2)[~(error <= TOLERANCE)].any():
+        if not (scaled < before / 2)[~(error <= tolerance)].any():
             break
-    if not ((error <= TOLERANCE) | (scaled <= TOLERANCE)).all():
+    if not ((error <= tolerance) | (scaled <= tolerance)).all():
         raise ConvergenceError(
             f"Conjugate gradients stalled at a relative residual of {error.max():.1e}, "
-            f"short of {TOLERANCE:.0e}. {_ADVICE}"
+            f"short of {tolerance:.0e}. {_ADVICE}"
         )
     assert X is not None
     X *= unit

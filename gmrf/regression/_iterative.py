@@ -17,6 +17,7 @@ from gmrf.regression._system import FormedSystem, System
 from gmrf.regression._wide import RowSystem
 
 _PROBE_SEED = 0x5EED
+_PROBE_TOLERANCE = 1e-5  # a quadratic form is left with about its square
 _DRAWS_AT_ONCE = 16
 
 
@@ -29,6 +30,11 @@ class IterativeSystem(System):
 
     method = "iterative"
     product_work: float
+
+    @cached_property
+    def _traces(self) -> dict[float, tuple[float, float]]:
+        """What the probes have given at each λ."""
+        return {}
 
     @cached_property
     def _probes(self) -> Floats:
@@ -55,11 +61,18 @@ class IterativeSystem(System):
         return solution.solver.engine.rough_logdet()
 
     def determined_with_error(self, solution: Solution) -> tuple[float, float]:
-        z, d = self._probes, self.d
-        terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solution.solver.solve(z)[:d])
-        terms = self.prior.rank - solution.ratio * terms
-        exact = len(terms) == d
-        return float(terms.mean()), 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
+        if solution.ratio not in self._traces:
+            z, d, solver = self._probes, self.d, solution.solver
+            exact = z.shape[1] == d
+            if exact or not isinstance(solver, _RowsSolver):
+                solved = solver.solve(z)
+            else:
+                solved = solver.engine.solve(z, _PROBE_TOLERANCE)
+            terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solved[:d])
+            terms = self.prior.rank - solution.ratio * terms
+            error = 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
+            self._traces[solution.ratio] = float(terms.mean()), error
+        return self._traces[solution.ratio]
 
     def determined(self, solution: Solution) -> float:
         return self.determined_with_error(solution)[0]

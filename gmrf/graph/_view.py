@@ -1,15 +1,18 @@
 """How a field shows itself, in a terminal and in a notebook. Neither orders nor factorizes."""
 
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from gmrf._errors import listing
+from gmrf._types import Bools
 from gmrf.field import GMRF
 from gmrf.graph._blocks import block_side, matrix_counts
 from gmrf.graph._structure import edge_count
 
-_THUMBNAIL_BLOCKS = 48
+_THUMBNAIL_BLOCKS, _SHADES = 48, 4
+_LONGEST_LABEL = 32
 
 
 def describe(g: GMRF) -> str:
@@ -20,7 +23,7 @@ def describe(g: GMRF) -> str:
     <GMRF: 3 variables ('a', 'b', 'c'), 2 edges, null space of dimension 1>
     """
     natural = g._natural
-    names = "" if g.labels.is_default else f" ({_some_labels(g, 3)})"
+    names = "" if g.labels.is_default or not len(g) else f" ({_some_labels(g, 3)})"
     parts = [counted(len(g), "variable") + names, counted(edge_count(g), "edge")]
     if natural.null is not None:
         parts.append(f"null space of dimension {natural.null.shape[0]:,}")
@@ -41,16 +44,20 @@ def as_html(g: GMRF) -> str:
         "constraints": natural.constraints is not None and f"{len(natural.constraints.e):,}",
         "engine": g.engine,
     }
-    cell = 'style="text-align:left;padding:1px 8px 1px 0"'
+    cell = "text-align:left;vertical-align:top;padding:1px 8px 1px 0"
     table = "".join(
-        f"<tr><th {cell}>{name}</th><td {cell}>{_as_text(value)}</td></tr>"
+        f'<tr style="background:none"><th style="{cell};white-space:nowrap">{name}</th>'
+        f'<td style="{cell};overflow-wrap:anywhere">{_as_text(value)}</td></tr>'
         for name, value in rows.items()
         if value
     )
     return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="display:flex;gap:14px">'
-        f"{_thumbnail(g)}<div><strong>GMRF of {counted(n, 'variable')}</strong>"
-        f"<table>{table}</table></div></div>"
+        '<div class="tex2jax_ignore mathjax_ignore" '
+        'style="display:flex;flex-wrap:wrap;gap:4px 14px">'
+        f"{_thumbnail(g)}"
+        f'<div style="flex:1 1 240px"><strong>GMRF of {counted(n, "variable")}</strong>'
+        f'<table style="margin:0;color:inherit;border-collapse:collapse">{table}</table>'
+        "</div></div>"
     )
 
 
@@ -59,8 +66,22 @@ def counted(count: int | np.integer, noun: str) -> str:
 
 
 def _some_labels(g: GMRF, most: int) -> str:
-    text = listing(g.labels, most)
-    return text if len(text) <= 30 * most else text[: 30 * most] + "…"
+    shown = map(_short, g.labels[:most])
+    return ", ".join([*shown, "…"] if len(g) > most else shown)
+
+
+def _short(label: Any) -> str:
+    text = _written(label)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def _written(label: Any) -> str:
+    """As it is typed, but a date as it is read."""
+    if type(label) is tuple and len(label) > 1:
+        return f"({', '.join(map(_written, label))})"
+    if hasattr(label, "strftime"):
+        return str(label).removesuffix(" 00:00:00")
+    return listing([label])
 
 
 def _as_text(text: str) -> str:
@@ -69,15 +90,23 @@ def _as_text(text: str) -> str:
 
 
 def _thumbnail(g: GMRF) -> str:
-    """An SVG path with a rectangle for each run of blocks that hold a non-zero."""
-    filled = matrix_counts(g._natural.matrix, block_side(len(g), _THUMBNAIL_BLOCKS)) > 0
+    """An SVG on the page's own background. Blocks with fewer non-zeros are fainter."""
+    counts = matrix_counts(g._natural.matrix, block_side(len(g), _THUMBNAIL_BLOCKS))
+    shades = np.ceil(_SHADES * np.sqrt(counts / counts.max(initial=1)))
+    paths = "".join(
+        f'<path d="{_outline(shades == shade)}" fill-opacity="{shade / _SHADES:g}"/>'
+        for shade in np.unique(shades[shades > 0])
+    )
+    size = max(len(counts), 1)
+    return (
+        f'<svg width="96" height="96" viewBox="0 0 {size} {size}" role="img" fill="#2288CC" '
+        'aria-label="Sparsity of the precision" shape-rendering="crispEdges" '
+        f'style="flex:none;height:96px;border:1px solid #888">{paths}</svg>'
+    )
+
+
+def _outline(filled: Bools) -> str:
+    """A rectangle for each run of filled blocks along a row."""
     rows, columns = np.nonzero(np.diff(filled, prepend=False, append=False))
     runs = zip(rows[::2], columns[::2], columns[1::2], strict=True)
-    path = "".join(f"M{start} {row}H{stop}v1H{start}z" for row, start, stop in runs)
-    size = max(len(filled), 1)
-    return (
-        f'<svg width="96" height="96" viewBox="0 0 {size} {size}" role="img" '
-        'aria-label="Sparsity of the precision" shape-rendering="crispEdges" '
-        'style="flex:none;background:white;border:1px solid #999">'
-        f'<path d="{path}" fill="#0072B2"/></svg>'
-    )
+    return "".join(f"M{start} {row}H{stop}v1H{start}z" for row, start, stop in runs)

@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
-from gmrf._checks import as_floats, as_number
+from gmrf._checks import as_flag, as_floats, as_number
+from gmrf._labels import Labels
 from gmrf._types import Floats
-from gmrf.field import GMRF
+from gmrf.field import GMRF, Moments
 from gmrf.mesh import Mesh
 from gmrf.plot import _style as style
-from gmrf.plot._estimates import outline
+from gmrf.plot._thinning import outline
 
 _MOST_DRAWN_CELLS = 200_000
 _PIXELS = 800  # along the longer side of a resampled image
@@ -52,13 +53,12 @@ def field(
     >>> field(mesh, mesh.vertices[:, 0], label="easting").get_xlim()
     (np.float64(-0.5), np.float64(29.5))
     """
-    values = _as_values(mesh, values)
-    points, space = mesh.vertices, mesh.vertices.shape[1]
+    values, colorbar = _as_values(mesh, values), as_flag(colorbar, "colorbar")
+    space = mesh.vertices.shape[1]
     if z is not None and mesh.dim < 3:
         raise ValueError(f"z cuts a volume, but this mesh is {mesh.dim}-D.")
     if space == 1:
-        ax, order = style.axes_for(ax, (6.4, 3.2)), np.argsort(points[:, 0], kind="stable")
-        ax.plot(*outline(points[order, 0], values[order]), **options)
+        ax = _draw_curve(mesh, values, ax, options)
         ax.set(xlabel="x", ylabel=style.plain(label))
         return ax
 
@@ -82,13 +82,30 @@ def _as_values(mesh: Mesh, values: Any) -> Floats:
             f"mesh must be a gmrf.Mesh, not {type(mesh).__name__}. For an array of values, "
             "pass gmrf.Mesh.grid(values.shape)."
         )
-    array = values.mean() if isinstance(values, GMRF) else as_floats(values, "values", missing=True)
+    vertices = Labels(len(mesh))
+    if isinstance(values, GMRF | Moments):
+        numbered = len(values) == len(mesh) and values.labels.find(np.asarray(vertices)).min() >= 0
+        values = values.mean(at=vertices if numbered and not values.labels.is_default else None)
+    array = as_floats(vertices.ordered(values), "values", missing=True)
     if array.shape not in ((len(mesh),), mesh.shape):
         raise ValueError(
             f"values must have one number for each vertex, in shape ({len(mesh)},), "
             f"but has shape {array.shape}."
         )
     return array.ravel()
+
+
+def _draw_curve(mesh: Mesh, values: Floats, ax: Any, options: dict[str, Any]) -> Axes:
+    order = np.argsort(mesh.vertices[:, 0], kind="stable")
+    x, y = mesh.vertices[order, 0], values[order]
+    gaps = np.delete(np.arange(1, len(x)), np.argsort(order)[mesh.cells].min(axis=1))
+    limits = options.pop("vmin", None), options.pop("vmax", None)
+    options.pop("cmap", None)
+    ax = style.axes_for(ax, (6.4, 3.2))
+    ax.plot(*outline(np.insert(x, gaps, x[gaps]), np.insert(y, gaps, np.nan)), **options)
+    if limits != (None, None):
+        ax.set_ylim(limits)
+    return ax
 
 
 def _flat_axes(mesh: Mesh, ax: Axes | None) -> Axes:
@@ -104,6 +121,7 @@ def _draw_in_plane(mesh: Mesh, values: Floats, ax: Any, options: Any) -> tuple[A
         return ax, _draw_resampled(ax, mesh, values, [], options)
     lines = _coloured_cells(LineCollection, mesh, values, {"linewidth": 3, **options})
     ax.add_collection(lines)
+    ax.update_datalim(style.thickened(points.min(axis=0), points.max(axis=0)))
     ax.set_aspect("equal")
     ax.autoscale_view()
     return ax, lines
@@ -159,7 +177,7 @@ def _draw_in_space(mesh: Mesh, values: Floats, ax: Any, options: Any) -> tuple[A
     kind = Poly3DCollection if mesh.dim == 2 else Line3DCollection
     cells = _coloured_cells(kind, mesh, values, {"antialiased": mesh.dim == 1, **options})
     ax.add_collection3d(cells)
-    ax.auto_scale_xyz(*mesh.vertices.T)
+    ax.auto_scale_xyz(*style.thickened(mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)).T)
     ax.set(aspect="equal", zlabel="z")
     ax.locator_params(nbins=4)
     return ax, cells

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
 
-from gmrf._checks import as_floats, as_number
+from gmrf._checks import as_flag, as_floats, as_number
 from gmrf._errors import listing
 from gmrf._types import At, Floats, Ints, Sparse
 from gmrf.field import GMRF
@@ -60,7 +61,7 @@ def graph(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['observed', 'chosen', 'Markov blanket']
     """
-    g = drawable(g)
+    g, colorbar = drawable(g), as_flag(colorbar, "colorbar")
     _check_size(g, _MOST_NODES if pos is None else _MOST_PLACED_NODES)
     R, A, chosen = edge_correlations(g), constraint_rows(g), positions_of(g, blanket)
     shield = g.labels.positions(markov_blanket(g, g.labels[chosen]))
@@ -83,7 +84,7 @@ def graph(
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
     points = gap * min(box.size / (high - low)) * 72 / ax.figure.dpi  # between neighbours
-    diameter = float(np.clip(0.58 * points, 1.5, 30))
+    diameter = float(np.clip(0.58 * points, 8 if len(g) <= _MOST_NAMES else 1.5, 30))
 
     strength = sp.triu(R).data
     widths = np.clip(diameter / 5, 2, 4) * (0.3 + 0.7 * np.minimum(np.abs(strength) / vmax, 1))
@@ -98,7 +99,7 @@ def graph(
     key = _draw_nodes(ax, places, diameter, seen, chosen, shield)
     key += _draw_constraints(ax, places, squares, A, diameter)
     if len(g) <= _MOST_NAMES:
-        _draw_names(ax, places, g, diameter)
+        _draw_names(ax, places, g, diameter, points)
     if key:
         ax.legend(
             handles=key,
@@ -111,10 +112,8 @@ def graph(
             columnspacing=1,
         )
     if colorbar and R.nnz:
-        flat = high[1] - low[1] < 0.4 * (high[0] - low[0])
-        if flat:  # leave the bar room for its label
-            middle, half = (low[1] + high[1]) / 2, 0.2 * (high[0] - low[0])
-            ax.set_ylim(middle - half, middle + half)
+        box = style.thickened(low, high)  # leave the bar room for its label
+        ax.set(xlim=box[:, 0], ylim=box[:, 1])
         style.colour_bar(ax, lines, "partial correlation")
     ax.set_axis_off()
     return ax
@@ -198,16 +197,17 @@ def _draw_constraints(
     ties = list(np.stack([squares[rows], places[variables]], axis=1))
     width = 1.0 if len(ties) <= 20 else 0.3
     ax.add_collection(LineCollection(ties, colors=style.GREY, linestyles=":", lw=width, zorder=0))
-    ax.scatter(*squares.T, s=max(diameter / 2.5, 4) ** 2, c=style.INK, marker="s", zorder=3)
-    return [_symbol("constraint", "s", style.INK, style.INK, 0)]
+    ink = rcParams["text.color"]
+    ax.scatter(*squares.T, s=max(diameter / 2.5, 4) ** 2, color=ink, marker="s", zorder=3)
+    return [_symbol("constraint", "s", ink, ink, 0)]
 
 
 def _symbol(label: str, marker: str, face: str, rim: str, width: float) -> Line2D:
     return Line2D([], [], ls="", marker=marker, ms=8, mfc=face, mec=rim, mew=width, label=label)
 
 
-def _draw_names(ax: Axes, places: Floats, g: GMRF, diameter: float) -> None:
-    """Inside the nodes if all fit, and otherwise under them."""
+def _draw_names(ax: Axes, places: Floats, g: GMRF, diameter: float, room: float) -> None:
+    """Inside the nodes if all fit, and otherwise under them: slanted if they would collide."""
     names = [style.name_of(label) for label in g.labels]
     longest = max(*map(len, names), 2)
     size = min(10, 1.5 * diameter / longest)
@@ -219,5 +219,10 @@ def _draw_names(ax: Axes, places: Floats, g: GMRF, diameter: float) -> None:
             "size": np.clip(3.4 * diameter / longest, 6, 9),
             "bbox": {"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.8},
         }
+        level = np.diff(np.sort(places[:, 1])).min(initial=np.inf) == 0
+        if level and 0.62 * longest * look["size"] > room:
+            look |= {"rotation": 30, "rotation_mode": "anchor", "ha": "right"}
     for name, place in zip(names, places, strict=True):
-        ax.annotate(name, place, textcoords="offset points", ha="center", color=style.INK, **look)
+        ax.annotate(
+            name, place, textcoords="offset points", color=style.INK, **{"ha": "center", **look}
+        )

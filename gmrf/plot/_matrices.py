@@ -36,7 +36,7 @@ def sparsity(g: GMRF, ax: Axes | None = None) -> Axes:
     'Precision: 13 non-zeros'
     """
     g = drawable(g)
-    ax = style.axes_for(ax, (5.4, 4.4))
+    ax = style.axes_for(ax, _size(g, 1, 5.4, 4.4))
     matrix, side = g._natural.matrix, block_side(len(g), _MOST_BLOCKS)
     if side == 1:
         _draw_values(ax, g.P.toarray(), "precision")
@@ -69,7 +69,7 @@ def fill(g: GMRF, ax: Sequence[Axes] | None = None) -> np.ndarray:
         )
     P, reordered = matrix_counts(matrix, side), matrix_counts(matrix, side, tree.order)
     L = factor_counts(tree, side)
-    axes = style.panels_for(ax, 3, (11.5, 3.8))
+    axes = style.panels_for(ax, 3, _size(g, 3, 11.5, 3.8))
     if side == 1:
         colours = ListedColormap([style.BLUE, style.ORANGE])
         for panel, kinds in zip(axes, (P, reordered, L * (2 - reordered)), strict=True):
@@ -105,7 +105,7 @@ def precision_and_covariance(g: GMRF, ax: Sequence[Axes] | None = None) -> np.nd
             "gmrf.plot.band(g) or gmrf.plot.field(mesh, g.std()) for the spread."
         )
     covariance = g.cov()
-    axes = style.panels_for(ax, 2, (10.5, 4.2))
+    axes = style.panels_for(ax, 2, _size(g, 2, 10.5, 4.2))
     sparsity(g, axes[0])
     _draw_values(axes[1], covariance, "covariance")
     _name_variables(axes[1], g.labels)
@@ -118,6 +118,13 @@ def drawable(g: Any) -> GMRF:
     if not len(g):
         raise ValueError("The field has no variables, so there is nothing to draw.")
     return g
+
+
+def _size(g: GMRF, panels: int, width: float, height: float) -> tuple[float, float]:
+    """In inches. Long names get room of their own, so that the cells keep their size."""
+    longest = max(len(style.name_of(label)) for label in g.labels) if len(g) <= _MOST_NAMES else 0
+    margin = 0.075 * max(longest - 5, 0)
+    return width + panels * margin, height + margin
 
 
 def _draw_cells(ax: Axes, values: np.ndarray, side: int = 1, **colours: Any) -> Any:

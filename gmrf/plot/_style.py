@@ -68,3 +68,9 @@ def name_ticks(axis: Any, labels: Sequence[Any], most: int, **text: Any) -> None
     if axis.axis_name == "x" and max(map(len, names)) * len(names) > 24:
         text |= {"rotation": 90}
     axis.set_ticks(ticks, names, **text)
+
+
+def thickened(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The corners of a box, grown until its thinnest side leaves room for ticks and a label."""
+    half = np.maximum(high - low, 0.4 * (high - low).max()) / 2
+    return np.array([(low + high) / 2 - half, (low + high) / 2 + half])

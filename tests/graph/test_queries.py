@@ -1,3 +1,4 @@
+import datetime
 import itertools
 from html.parser import HTMLParser
 
@@ -118,3 +119,8 @@ def test_views_keep_labels_as_text_and_do_not_factorize():
     assert "svg" in tags and "b" not in tags
     assert all(label in "".join(text) and label in repr(g) for label in labels)
     assert "1 constraint" in repr(g) and "_density" not in vars(g)
+
+
+def test_views_shorten_long_labels_and_show_dates_as_they_are_read():
+    g = priors.iid(2).relabel(["x" * 300, ("u", datetime.datetime(2020, 1, 2))])
+    assert repr(g) == f"<GMRF: 2 variables ('{'x' * 30}…, ('u', 2020-01-02)), 0 edges>"

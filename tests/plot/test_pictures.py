@@ -180,3 +180,22 @@ def test_coefficients_of_a_regression_take_its_feature_names():
     assert [name.get_text() for name in ax.get_yticklabels()] == ["dose", "age"]
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     close(ends.T, norm.interval(0.95, model.coef_, model.coef_std_))
+
+
+def test_a_band_shows_lone_values_and_spaces_durations_truly():
+    times = pd.to_timedelta([0, 1, 2, 10], "h")
+    ax = plot.band(pd.DataFrame({"mean": [5, np.nan, 1, 2], "sd": [1, 1, 1, np.inf]}, times))
+    assert ax.lines[0].get_xdata().tolist() == [0, 1, 2, 10] and ax.get_xlabel() == "time (hours)"
+    close(ax.collections[0].get_segments()[0][:, 1], norm.interval(0.95, 5))
+
+
+def test_of_exact_coefficients_the_largest_are_drawn():
+    ax = plot.coefficients(pd.DataFrame({"mean": [1, 2, -9, 0, 7], "sd": 0}), most=2)
+    assert [name.get_text() for name in ax.get_yticklabels()] == ["4", "2"]
+
+
+def test_a_curve_follows_labels_and_leaves_gaps_between_cells():
+    mesh = Mesh([4, 0, 3, 1], [[1, 3], [0, 2]])
+    ax = plot.field(mesh, GMRF(np.eye(4), [6, 8, 9, 5], labels=[3, 0, 2, 1]), vmin=0, cmap="gray")
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), [5, 6, np.nan, 9, 8])
+    assert ax.get_ylim()[0] == 0

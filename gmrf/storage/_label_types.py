@@ -1,6 +1,7 @@
 """The types that a saved label may have, and how each is made of integers, floats and texts."""
 
 import datetime as dt
+import struct
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -11,11 +12,18 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from gmrf._types import Ints
+
+# Reads the bytes of a NumPy date or duration, several times faster than its own view().
+_INT64 = struct.Struct("q").unpack
+
 
 class Composite(NamedTuple):
     parts: tuple[type, ...]
     split: Callable[[Any], tuple[Any, ...]]
     join: Callable[..., Any]
+    # A pandas index from an array of first parts and one of each other part, which is far quicker.
+    join_all: Callable[..., Any] | None = None
 
 
 def _pandas() -> Any:
@@ -24,10 +32,11 @@ def _pandas() -> Any:
 
 def _zone(moment: dt.datetime) -> str | float:
     """Nothing, the name of its time zone, or else its offset from UTC in seconds."""
-    if (offset := moment.utcoffset()) is None:
+    if (zone := moment.tzinfo) is None:
         return ""
-    name = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
-    return name or offset.total_seconds()
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return name
+    return "" if (offset := moment.utcoffset()) is None else offset.total_seconds()
 
 
 def _tzinfo(zone: str | float) -> dt.tzinfo:
@@ -39,14 +48,25 @@ def _datetime(text: str, zone: str | float) -> dt.datetime:
     return moment if zone == "" else moment.astimezone(_tzinfo(zone))
 
 
+def _timestamps(ticks: Ints, unit: str, zone: str | float) -> Any:
+    return _in_zone(_pandas().DatetimeIndex(_counted(ticks, np.datetime64, unit)), zone)
+
+
 def _timestamp(ticks: int, unit: str, zone: str | float) -> Any:
-    moment = _pandas().Timestamp(np.datetime64(ticks, unit))  # type: ignore[call-overload]
-    return moment if zone == "" else moment.tz_localize(dt.UTC).tz_convert(_tzinfo(zone))
+    return _in_zone(_pandas().Timestamp(np.datetime64(ticks, unit)), zone)  # type: ignore[call-overload]
+
+
+def _in_zone(utc: Any, zone: str | float) -> Any:
+    return utc if zone == "" else utc.tz_localize(dt.UTC).tz_convert(_tzinfo(zone))
+
+
+def _counted(ticks: Ints, kind: Any, unit: str) -> np.ndarray:
+    return ticks.view(kind(0, unit).dtype)
 
 
 def _ticks(value: Any) -> tuple[int, str]:
     unit, step = np.datetime_data(value.dtype)
-    return int(value.view(np.int64)) * step, unit
+    return _INT64(value)[0] * step, unit
 
 
 COMPOSITES = {
@@ -65,17 +85,19 @@ COMPOSITES = {
     "datetime64": Composite((int, str), _ticks, np.datetime64),
     "timedelta64": Composite((int, str), _ticks, np.timedelta64),
     "timestamp": Composite(
-        (int, str, object), lambda x: (int(x.asm8.view(np.int64)), x.unit, _zone(x)), _timestamp
+        (int, str, object), lambda x: (_INT64(x.asm8)[0], x.unit, _zone(x)), _timestamp, _timestamps
     ),
     "duration": Composite(
         (int, str),
         lambda x: _ticks(x.asm8),
         lambda ticks, unit: _pandas().Timedelta(np.timedelta64(ticks, unit)),
+        lambda ticks, unit: _pandas().TimedeltaIndex(_counted(ticks, np.timedelta64, unit)),
     ),
     "period": Composite(
         (int, str),
         lambda x: (x.ordinal, x.freqstr),
         lambda ordinal, freq: _pandas().Period(ordinal=ordinal, freq=freq),
+        lambda ordinals, freq: _pandas().PeriodIndex.from_ordinals(ordinals, freq=freq),
     ),
     "interval": Composite(
         (object, object, str),

@@ -31,7 +31,10 @@ def describe_labels(labels: Labels) -> Description | None:
 def restore_labels(record: Record, key: str, n: int) -> Labels:
     if record.get(key) is None:
         return Labels(n)
-    return as_labels(_restore(record.record(key), n, 0), n)
+    values = _restore(record.record(key), n, 0)
+    if getattr(values, "is_unique", False) and not values.hasnans:
+        return Labels(n, values.tolist)  # an object for each date is made when first needed
+    return as_labels(values, n)
 
 
 def _integers(values: Any) -> Description:
@@ -57,7 +60,9 @@ def _describe(values: Sequence[Any], depth: int) -> Description:
     if kind == "float":
         return {"kind": kind, "values": np.array(values, float)}
     if kind in COMPOSITES:
-        columns = zip(*map(COMPOSITES[kind].split, values), strict=True)
+        width = len(COMPOSITES[kind].parts)
+        split = list(chain.from_iterable(map(COMPOSITES[kind].split, values)))
+        columns = (split[k::width] for k in range(width))
         return {"kind": kind, "parts": [_describe(column, depth + 1) for column in columns]}
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     lengths = lengths.astype(np.min_scalar_type(lengths.max()))
@@ -69,7 +74,7 @@ def _describe(values: Sequence[Any], depth: int) -> Description:
 
 
 def _restore(column: Record, count: int, depth: int) -> Any:
-    """A list of ``count`` values, or at the top an array of them if they are integers."""
+    """A list of ``count`` values, or at the top perhaps an array or a pandas index of them."""
     column.require(depth <= _DEEPEST, "kind", "not be nested so deeply")
     kind = column.choice("kind", _KINDS)
     if kind == "int" and not depth:
@@ -100,12 +105,14 @@ def _restore(column: Record, count: int, depth: int) -> Any:
     if kind == "str":
         text = column.array("utf8", (None,)).tobytes().decode(errors="surrogatepass")
         column.require(len(text) == ends[-1], "lengths", "add up to that of the text")
+        if count and np.ptp(lengths) == 0 and text == text[: ends[1]] * count:
+            return [text[: ends[1]]] * count
         return [text[a:b] for a, b in pairwise(ends)]
     items, container = _restore(column.record("items"), ends[-1], depth + 1), _CONTAINERS[kind]
     return [container(items[a:b]) for a, b in pairwise(ends)]
 
 
-def _joined(column: Record, kind: str, count: int, depth: int) -> list[Any]:
+def _joined(column: Record, kind: str, count: int, depth: int) -> Any:
     composite, parts = COMPOSITES[kind], column.records("parts")
     column.require(len(parts) == len(composite.parts), "parts", f"be those of a {kind}")
     columns = [_restore(part, count, depth + 1) for part in parts]
@@ -113,6 +120,16 @@ def _joined(column: Record, kind: str, count: int, depth: int) -> list[Any]:
         fit = all(issubclass(cls, wanted) for cls in set(map(type, values)))
         column.require(fit, "parts", f"be those of a {kind}")
     try:
+        if (
+            composite.join_all
+            and count
+            and all(rest.count(rest[0]) == count for rest in columns[1:])
+        ):
+            ticks, shared = np.array(columns[0], np.int64), [rest[0] for rest in columns[1:]]
+            for end in (ticks.min(), ticks.max()):  # if these are valid, all are
+                composite.join(int(end), *shared)
+            index = composite.join_all(ticks, *shared)
+            return index.tolist() if depth else index
         return list(map(composite.join, *columns))
     except (ArithmeticError, LookupError, OSError, NotImplementedError) as error:
         raise ValueError(f"a label is not a valid {kind} ({error}).") from error

@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 from collections import namedtuple
@@ -98,6 +99,18 @@ def test_labels_keep_their_values_and_types(labels, reloaded):
     assert list(map(str, loaded)) == list(map(str, g.labels)) or isinstance(labels[0], frozenset)
     assert list(map(type, loaded)) == list(map(type, g.labels))
     assert loaded.positions(g.labels).tolist() == list(range(len(g)))
+
+
+def test_dates_of_a_loaded_field_can_be_pickled_and_must_be_distinct(tmp_path):
+    days = pd.date_range("2020-03-28", periods=3, tz="Europe/Oslo")
+    priors.iid(3).relabel(days).save(path := tmp_path / "field.npz")
+    assert pickle.loads(pickle.dumps(gmrf.load(path))).labels == days
+    with np.load(path) as file:
+        arrays = dict(file)
+    for ticks, cause in (([5, 7, 5], "distinct"), ([5, 7, -(2**63)], "missing")):
+        np.savez(path, **arrays | {"labels.parts.0.values": ticks})
+        with pytest.raises(ValueError, match=cause):
+            gmrf.load(path)
 
 
 def test_subclasses_come_back_as_the_plain_values_that_they_equal(reloaded):

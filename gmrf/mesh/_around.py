@@ -22,8 +22,6 @@ _ADVICE = "Use a larger spacing, in the units of the points."
 def around(points: Floats, spacing: float, padding: float) -> tuple[Floats, Ints]:
     """Vertices and cells that cover the points' bounding box and ``padding`` on each side."""
     low, high = points.min(axis=0), points.max(axis=0)
-    if max(np.abs(low).max(), np.abs(high).max()) + padding > 1e12 * spacing:
-        raise ValueError(f"A spacing of {spacing:g} is lost in coordinates this large. {_ADVICE}")
     centre = (low + high) / 2
     # From here on the unit is one spacing, and the origin is the centre.
     extent, margin = (high - low) / spacing, padding / spacing

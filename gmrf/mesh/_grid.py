@@ -16,7 +16,10 @@ _EPS = np.finfo(float).eps
 
 
 class Grid:
-    """The product of evenly divided axes. Mass is the trapezoidal rule along each."""
+    """The product of evenly divided axes. Mass is the trapezoidal rule along each.
+
+    Its matrices are those of its cells, averaged over the diagonals along which a box can be cut.
+    """
 
     def __init__(self, shape: tuple[int, ...], spacing: Floats, origin: Floats) -> None:
         self.shape, self.spacing, self.origin = shape, spacing, origin

@@ -14,7 +14,7 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.mesh._around import around
 from gmrf.mesh._grid import Grid
-from gmrf.mesh._simplices import Simplices
+from gmrf.mesh._simplices import LONGEST, Simplices
 
 
 class Mesh:
@@ -70,9 +70,12 @@ class Mesh:
         steps = as_vector(spacing, len(counts), "spacing")
         if (steps <= 0).any():
             raise ValueError(f"spacing must be positive, not {listing(steps)}.")
-        require_memory(200 * math.prod(counts), f"A grid of shape {counts}", "Use fewer vertices.")
+        size = min(math.prod(counts), 10**30)
+        require_memory(200 * size, f"A grid of shape {counts}", "Use fewer vertices.")
+        start = as_vector(origin, len(counts), "origin")
+        _check_spacing(steps, np.abs(start))
         mesh = object.__new__(cls)
-        mesh._geometry = Grid(counts, steps, as_vector(origin, len(counts), "origin"))
+        mesh._geometry = Grid(counts, steps, start)
         return mesh
 
     @classmethod
@@ -103,6 +106,7 @@ class Mesh:
             padding = max(np.ptp(cloud, axis=0).max() / 4, spacing)
         elif (padding := as_number(padding, "padding")) < 0:
             raise ValueError(f"padding must not be negative, but is {padding}.")
+        _check_spacing(spacing, np.abs(cloud).max() + padding)
         return cls(*around(cloud, spacing, padding))
 
     def __len__(self) -> int:
@@ -139,7 +143,10 @@ class Mesh:
 
     @property
     def stiffness(self) -> Sparse:
-        """The stiffness matrix G, for which xᵀGx = ∫ |∇x|²."""
+        """The stiffness matrix G, for which xᵀGx = ∫ |∇x|².
+
+        A grid's matrices are the mean over its mirror images, so that all its corners are alike.
+        """
         return self._geometry.stiffness.copy()
 
     def projector(self, points: ArrayLike) -> Sparse:
@@ -177,7 +184,8 @@ class Mesh:
         return A
 
     def _outside_message(self, points: Any, cloud: Floats, outside: Ints) -> str:
-        names = points.index[outside] if hasattr(points, "iloc") else outside
+        named = hasattr(points, "iloc") and len(points) == len(cloud)
+        names = points.index[outside] if named else outside
         first, low, high = (
             "(" + ", ".join(f"{x:.10g}" for x in point) + ")"
             for point in (cloud[outside[0]], self.vertices.min(axis=0), self.vertices.max(axis=0))
@@ -197,11 +205,25 @@ def _as_cloud(points: ArrayLike, name: str) -> Floats:
             f"{name} must have a row for each point, with one to three coordinates, "
             f"but has shape {cloud.shape}."
         )
+    if (farthest := np.abs(cloud).max()) > LONGEST:
+        raise ValueError(f"{name} reach {farthest:g}, past {LONGEST:g}. Use larger units.")
     return cloud.reshape(len(cloud), -1)
 
 
+def _check_spacing(spacing: Any, farthest: Any) -> None:
+    if np.any((spacing > LONGEST) | (farthest / 1e12 > spacing) | (spacing < 1 / LONGEST)):
+        raise ValueError(
+            f"A spacing of {listing(np.ravel(spacing))} is out of range: it must lie between "
+            f"{1 / LONGEST:g} and {LONGEST:g}, and be at least 1e-12 of the coordinates. "
+            "Use a larger spacing, other units or a nearer origin."
+        )
+
+
 def _as_cells(cells: ArrayLike, n: int, d: int) -> Ints:
-    array = np.asarray(cells)
+    try:
+        array = np.asarray(cells)
+    except ValueError:
+        raise ValueError("cells must all have the same number of vertices.") from None
     if array.ndim != 2 or not len(array) or not 2 <= array.shape[1] <= d + 1:
         raise ValueError(
             f"cells must have a row for each segment, triangle or tetrahedron, with at most "

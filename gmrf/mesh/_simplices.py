@@ -14,6 +14,8 @@ from gmrf.mesh._locator import Locator
 
 # A height this small beside a cell's width, or a cosine this small, is rounding error.
 _NEGLIGIBLE = 1e-13
+# Lengths from the inverse of this up to it keep every product in the matrices within float64.
+LONGEST = 1e50
 
 
 class Simplices:
@@ -24,7 +26,7 @@ class Simplices:
         self.size, self.axes = vertices.shape
         self.dim = cells.shape[1] - 1
         self._volumes, self._gradients = _measure(vertices, cells)
-        if (flat := np.flatnonzero(~(self._volumes > 0) | np.isinf(self._volumes))).size:
+        if (flat := np.flatnonzero(~(self._volumes > LONGEST**-self.dim / 10))).size:
             raise ValueError(
                 f"These cells have no {('length', 'area', 'volume')[self.dim - 1]}: "
                 f"{listing(flat)}. The first joins vertices {cells[flat[0]].tolist()}. Remove them."
@@ -120,6 +122,6 @@ def _couplings(volumes: Floats, gradients: Floats, pairs: Ints) -> Floats:
             for a in range(gradients.shape[2]):
                 u, v = gradients[c, pairs[p, 0], a], gradients[c, pairs[p, 1], a]
                 product, first, second = product + u * v, first + u * u, second + v * v
-            if abs(product) > _NEGLIGIBLE * np.sqrt(first * second):
+            if abs(product) > _NEGLIGIBLE * np.sqrt(first) * np.sqrt(second):
                 couplings[c, p] = volumes[c] * product
     return couplings

@@ -1,6 +1,5 @@
 """Long curves, cut down to what a page can show."""
 
-
 import numpy as np
 
 from gmrf._types import Floats

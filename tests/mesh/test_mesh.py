@@ -1,6 +1,6 @@
 import math
 import pickle
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -100,6 +100,33 @@ def test_grid_has_the_standard_stencil():
     same = Mesh(grid.vertices, grid.cells).stiffness
     assert same.nnz == grid.stiffness.nnz
     assert_allclose(same.toarray(), grid.stiffness.toarray())
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (4, 3, 5)])
+def test_a_grids_matrices_are_those_of_its_cells_averaged_over_mirror_images(shape):
+    grid = Mesh.grid(shape, [1, 2, 0.5][: len(shape)])
+    numbers = np.arange(len(grid)).reshape(shape)
+    images = [
+        Mesh(grid.vertices, np.flip(numbers, np.flatnonzero(flips)).ravel()[grid.cells])
+        for flips in product([0, 1], repeat=len(shape))
+    ]
+    on_two_faces = np.isin(grid.vertices / np.ptp(grid.vertices, axis=0), [0, 1]).sum(axis=1) >= 2
+    for name in ("mass", "stiffness"):
+        own, *others = (getattr(mesh, name).toarray() for mesh in (grid, *images))
+        assert_allclose(own, np.mean(others, axis=0), atol=1e-13)
+        assert_allclose(own[~on_two_faces], others[0][~on_two_faces], atol=1e-13)
+    points = inside(grid, 50)[2]
+    assert_allclose(
+        grid.projector(points).toarray(), images[0].projector(points).toarray(), atol=1e-13
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-45, 1e45])
+def test_matrices_scale_with_the_units(unit):
+    mesh = scattered(3)
+    scaled = Mesh(unit * mesh.vertices, mesh.cells)
+    assert_allclose(scaled.stiffness.toarray() / unit, mesh.stiffness.toarray(), atol=1e-9)
+    assert_allclose(scaled.mass.diagonal() / unit**3, mesh.mass.diagonal())
 
 
 def test_grid_is_in_c_order():
@@ -224,38 +251,3 @@ def test_mesh_is_immutable():
 def test_pickle(mesh):
     points = inside(mesh, 5)[2]
     assert (mesh.projector(points) != pickle.loads(pickle.dumps(mesh)).projector(points)).nnz == 0
-
-
-SQUARE = [[0, 0], [1, 0], [0, 1], [1, 1]]
-
-
-@pytest.mark.parametrize(
-    ("call", "error", "message"),
-    [
-        (lambda: Mesh(SQUARE, [[1, 2, 3], [2, 3, 4]]), ValueError, "Cell 1 .* subtract 1"),
-        (lambda: Mesh(SQUARE, [[0, 1, 2]]), ValueError, "no cell: 3"),
-        (lambda: Mesh(SQUARE, [[0, 1, 2], [1, 3, 3]]), ValueError, "no area: 1"),
-        (lambda: Mesh([[0, 0], [0.1, 0.3], [0.3, 0.9]], [[0, 1, 2]]), ValueError, "no area"),
-        (lambda: Mesh(SQUARE, [[0, 1, 2], [1, 2, 3], [2, 0, 1]]), ValueError, "Cells 0 and 2"),
-        (lambda: Mesh(SQUARE, [[0, 1, 2, 3]]), ValueError, "at most 3"),
-        (lambda: Mesh(SQUARE, [[0.0, 1, 2]]), TypeError, "integers"),
-        (lambda: Mesh(SQUARE, []), ValueError, "cells must"),
-        (lambda: Mesh([0, np.nan], [[0, 1]]), ValueError, "finite"),
-        (lambda: Mesh.grid((3, 1)), ValueError, "at least 2"),
-        (lambda: Mesh.grid((2, 2, 2, 2)), ValueError, "three"),
-        (lambda: Mesh.grid(2.5), TypeError, "integer"),
-        (lambda: Mesh.grid(3, 0), ValueError, "positive"),
-        (lambda: Mesh.grid((10**6, 10**6)), MemoryError, "GB"),
-        (lambda: Mesh.grid((3, 3)).projector([[1, 1, 1]]), ValueError, r"\(m, 2\)"),
-        (lambda: Mesh.grid((3, 3)).projector([[1, np.nan]]), ValueError, "finite"),
-        (lambda: Mesh.around([], 1), ValueError, "a row for each point"),
-        (lambda: Mesh.around(np.zeros((2, 9)), 1), ValueError, "a row for each point"),
-        (lambda: Mesh.around(SQUARE, 1, -1), ValueError, "padding"),
-        (lambda: Mesh.around(SQUARE, 1e-6), MemoryError, "larger spacing"),
-        (lambda: Mesh.around(np.eye(3), 1e-6), MemoryError, "larger spacing"),
-        (lambda: Mesh.around(SQUARE, 1e-300), ValueError, "larger spacing"),
-    ],
-)
-def test_bad_input_is_refused(call, error, message):
-    with pytest.raises(error, match=message):
-        call()

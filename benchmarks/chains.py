@@ -79,6 +79,27 @@ def structural(name, chain, blank, options, steps):
     assert ours.loglik(y) >= peer.loglike(theirs) + shift - 1e-6, "statsmodels found a better fit"
 
 
+def rival_maxima(count=100):
+    """level + AR(1) has several maxima. A profile over a grid of coefficients shows the highest."""
+    grid = np.tanh(np.linspace(-3, 3, 17))
+    variances, lower = ["level.var", "ar.var", "noise.var"], np.zeros(2, int)
+    for seed in range(count):
+        rng = np.random.default_rng([7, seed])
+        level, noise = np.exp(rng.normal([-3, -1], 1.5))
+        truth = chains.level(level, noise_var=noise) + chains.ar(rng.uniform(-0.95, 0.98))
+        y = truth.simulate(int(rng.choice([60, 150, 400])), rng).observations
+        peer = UnobservedComponents(y, "llevel", autoregressive=1, use_exact_diffuse=True)
+        noise, level, innovation, coef = peer.fit(disp=False, return_params=True)
+        theirs = chains.level(level, noise_var=max(noise, 1e-30))
+        theirs += chains.ar(coef, innovation / (1 - coef**2))
+        ours = (chains.level() + chains.ar(1)).fit(y)
+        profile = [(chains.level() + chains.ar(coef)).fit(y, variances) for coef in grid]
+        found = np.array([chain.loglik(y) for chain in (ours, theirs, *profile)])
+        lower += found[:2] < found.max() - 0.01
+    name = f"level + ar(1) at a lower maximum, where statsmodels is in {lower[1]}"
+    target(name, lower[0], at_most=count // 50, unit=f"of {count} fits")
+
+
 def main():
     for case in DENSE:
         dense(*case)
@@ -87,3 +108,4 @@ def main():
         for name, (*models, long) in STRUCTURAL.items():
             for steps in (100, long):
                 structural(name, *models, steps)
+        rival_maxima()

@@ -32,8 +32,8 @@ class Belief(NamedTuple):
     Keeping it apart from ``cov`` makes a flat start exact and a vague one harmless.
 
     ``counts`` holds how many entries of δ are determined, which come first; how many there are;
-    and the step of the last review. A review that merges δ sets the first two to zero, and leaves
-    ``loading`` as that of the state predicted for its step.
+    the step of the last review; and the step at which the loading last passed its ceiling. A review
+    that merges δ sets the first two to zero, and leaves ``loading`` as predicted for its step.
     """
 
     mean: Floats

@@ -81,7 +81,7 @@ class Filter:
             start.identity.copy(),
             np.zeros(k),
             start.weight.copy(),
-            np.array([start.proper, start.total, 0]),
+            np.array([start.proper, start.total, 0, 0]),
         )
         self.steps = 0
         self.merged_at = -1 if start.total else 0  # the first step without δ
@@ -95,7 +95,7 @@ class Filter:
 
     @property
     def determined(self) -> bool:
-        known, total, _ = self.belief.counts.tolist()
+        known, total, _, _ = self.belief.counts.tolist()
         return known == total
 
     @property
@@ -172,7 +172,7 @@ class Filter:
     def require_determined(self) -> None:
         if self.determined:
             return
-        first, last, _ = self.belief.counts
+        first, last = self.belief.counts[:2]
         loose = np.flatnonzero(self.belief.loading[:, first:last].any(axis=1))
         if not len(loose):  # the transition forgot them before any row saw them
             loose = np.flatnonzero(self.model.flat)

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gmrf._types import Floats
-from gmrf.chains._covariance import is_diagonal
-from gmrf.chains._filter import Filter, Start
+from gmrf.chains._filter import Start
 from gmrf.chains._free import Free, unknowns
-from gmrf.chains._model import Model, pattern_of
+from gmrf.chains._likelihood import Likelihood
+from gmrf.chains._model import Model
 from gmrf.chains._parameters import Parameter
 from gmrf.chains._rows import rows_of
-from gmrf.chains._score import score
-from gmrf.chains._unknowns import Coefficients, Unknown, Variances
+from gmrf.chains._unknowns import Coefficients, Variances
 from gmrf.optimize import maximize
 
-# First partial correlations to start from, and the logarithm of a factor on that part's variance.
-_MEMORIES = ((0.99, -3.0), (0.3, 1.0), (-0.5, 1.0), (-0.9, 1.0), (-0.99, -3.0))
+# Where an autoregression starts: its first partial correlation, and the logarithms of a factor on
+# its variance and of one on the other process variances.
+_ROLES = (
+    (0.97, 2.0, -6.0),  # in place of a level
+    (-0.3, 1.0, -2.0),  # in place of the noise
+    (-0.9, 1.0, 0.0),  # as a zigzag
+    (-0.99, -3.0, 0.0),  # as a faint and steady zigzag
+)
+_ANGLES = np.linspace(0, np.pi, 66)[1:-1]  # by which a cycle may turn in a step
 _SCOUTING = 1e-3  # the tolerance that is enough to rank maxima
 
 
@@ -30,56 +35,6 @@ class FitReport(NamedTuple):
     loglik: float
     evaluations: int
     at_bound: tuple[str, ...]
-
-
-class Likelihood:
-    """The log-likelihood as a function of all the unknowns' coordinates."""
-
-    def __init__(self, model: Model, start: Start, y: Floats, parts: Sequence[Unknown]) -> None:
-        self.model, self.start, self.y = model, start, y
-        ends = accumulate((len(part.names) for part in parts), initial=0)
-        self.parts = [
-            (part, slice(*span)) for part, span in zip(parts, pairwise(ends), strict=True)
-        ]
-        self.fields = {field for part in parts for field in part.fields}
-        self.rows = rows_of(model, y)
-        changed = self.fields & {"observation", "observation_offset", "noise_corr"}
-        self._same_rows = not changed and is_diagonal(model.noise_var)
-
-    def joined(self, attribute: str) -> Floats:
-        return np.array([value for part, _ in self.parts for value in getattr(part, attribute)])
-
-    def arrays(self, theta: Floats) -> dict[str, Any]:
-        arrays = self.model._asdict()
-        for part, span in self.parts:
-            part.write(theta[span], arrays)
-        return arrays
-
-    def __call__(self, theta: Floats) -> tuple[float, Floats]:
-        arrays = self.arrays(theta)
-        model = Model(**arrays)
-        if self._same_rows:
-            rows = self.rows._replace(R=model.noise_var[: len(self.y)].diagonal(0, 1, 2).copy())
-        else:
-            rows = rows_of(model, self.y)
-        value, slopes = score(model, self._start_of(model), self.y, rows, self.fields)
-        gradient = np.empty(len(theta))
-        for part, span in self.parts:
-            gradient[span] = part.slope(theta[span], arrays, slopes)
-        return value, gradient
-
-    def value(self, theta: Floats) -> float:
-        model = Model(**self.arrays(theta))
-        run = Filter(model, self._start_of(model))
-        try:
-            run.consume(self.y)
-        except np.linalg.LinAlgError:
-            return -np.inf
-        return run.loglik
-
-    def _start_of(self, model: Model) -> Start:
-        moving = "transition" in self.fields
-        return self.start._replace(pattern=pattern_of(model.transition)) if moving else self.start
 
 
 def fit(
@@ -100,8 +55,11 @@ def fit(
     first = given if likelihood.value(given) > likelihood.value(guess) else guess
     limit = 500 + 30 * len(guess)
     search = partial(maximize, likelihood, max_evaluations=limit)
-    scouts = []
-    if others := _other_starts(likelihood, guess):
+    scouts, others = [], []
+    for part, span in likelihood.parts:
+        if isinstance(part, Coefficients):
+            others += _starts_for(part, span, likelihood, guess)
+    if others:
         scouts = [search(theta, lower, upper, tolerance=_SCOUTING) for theta in (first, *others)]
         first = max(scouts, key=lambda found: found.value).x
     best = search(first, lower, upper)
@@ -122,14 +80,23 @@ def fit(
     )
 
 
-def _other_starts(likelihood: Likelihood, guess: Floats) -> list[Floats]:
-    """An autoregression can pass for a level, for noise or for a zigzag: each has its maximum."""
-    names, starts = likelihood.joined("names"), []
-    for part, span in likelihood.parts:
-        if isinstance(part, Coefficients):
-            for memory, shift in _MEMORIES:
-                theta = guess + shift * (names == part.names[0].removesuffix("coef") + "var")
-                theta[span] = -part.origin
-                theta[span.start] += np.arctanh(memory)
-                starts.append(theta)
+def _starts_for(
+    part: Coefficients, span: slice, likelihood: Likelihood, guess: Floats
+) -> list[Floats]:
+    """An autoregression can pass for a level, noise, a zigzag or a cycle: each has its maximum."""
+    own = likelihood.joined("names") == part.names[0].removesuffix("coef") + "var"
+    process = np.zeros(len(guess), bool)
+    for other, where in likelihood.parts:
+        process[where] = isinstance(other, Variances) and "transition_var" in other.fields
+
+    def start(partials: list[float], own_shift: float, shift: float) -> Floats:
+        theta = guess + np.where(own, own_shift, shift * process)
+        theta[span] = -part.origin
+        theta[span][: len(partials)] += np.arctanh(partials)
+        return theta
+
+    starts = [start([first], *shifts) for first, *shifts in _ROLES]
+    if len(part.names) > 1:  # the partial correlations of a cycle are near cos(angle) and −1
+        cycles = (start([cos, -0.97], -1.0, -3.0) for cos in np.cos(_ANGLES))
+        starts.append(max(cycles, key=likelihood.value))
     return starts

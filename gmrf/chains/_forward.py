@@ -21,7 +21,7 @@ from gmrf.chains._algebra import (
 from gmrf.chains._arrays import Belief, Dynamics, Rows, Trace
 from gmrf.chains._carry import carry_vector, sandwich
 from gmrf.chains._inline import linked
-from gmrf.chains._merge import integrate, review, review_is_due
+from gmrf.chains._merge import PACE, integrate, review, review_is_due
 from gmrf.chains._sizes import sized_kernel
 from gmrf.chains._start import absorb, carry_loading, determine
 from gmrf.chains._update import update_cov
@@ -92,7 +92,8 @@ def forward(
                 sandwich(s, Ft, pattern, P, ADD, Q, X, Y)
             if starting:
                 carry_loading(s, Ft, pattern, belief.counts, A, X, g)
-                if step % 4 == 0 and review_is_due(s, A, step, belief.counts[2], earliest, ceiling):
+                last_review = belief.counts[2]
+                if step % PACE == 0 and review_is_due(s, A, step, last_review, earliest, ceiling):
                     ceiling = review(s, belief, Ut, A, a, P, step, ceiling, (g, X, V))
                     starting = belief.counts[1] > 0
 

@@ -11,7 +11,8 @@ from gmrf.chains._inline import inlined, linked
 from gmrf.linalg._block import Block, corner
 from gmrf.linalg._dense import ADD, TRANSPOSED
 
-GROWTH = 100.0  # of the loading, between two reviews
+GROWTH = 100.0  # of the loading, from one ceiling to the next
+PACE = 4  # steps between two looks at it
 _MOST_SHRINKAGE = 100.0  # by which later rows may cut δ's variance once it is merged
 
 
@@ -77,9 +78,13 @@ def review(
 
     ``spare`` is a vector and two squares.
     """
-    size, (g, X, V) = _largest(s, A), spare
-    # Under an explosive transition without noise, it is keeping δ that loses digits.
-    exploding = size > ceiling and step < 2 * belief.counts[2]
+    size, (g, X, V), exploding = _largest(s, A), spare, False
+    if size > ceiling:
+        # Under an explosive transition without noise, it is keeping δ that loses digits. Polynomial
+        # growth passes ceilings ever more rarely, and a leap such as a long pause passes one only.
+        since = step - belief.counts[3]
+        exploding = 2 * since < step and (size < GROWTH * ceiling or since == PACE)
+        ceiling, belief.counts[3] = GROWTH * size, step
     belief.counts[2] = step
     if belief.counts[0] == belief.counts[1]:
         copy(s, ONE, a, g)
@@ -91,7 +96,7 @@ def review(
             belief.counts[0] = belief.counts[1] = 0
         else:  # entries on their way to zero would slow every step once they are subnormal
             _flush(s, A, 1e-100 * size)
-    return GROWTH * size if size else math.inf
+    return ceiling
 
 
 @linked

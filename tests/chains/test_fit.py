@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gmrf import MarkovChain, chains
-from gmrf.chains._fit import Likelihood
 from gmrf.chains._free import unknowns
+from gmrf.chains._likelihood import Likelihood
 from gmrf.optimize import maximize
 from tests.chains.dense import gappy_series, random_chain
 
@@ -156,6 +156,23 @@ def test_an_autoregression_beside_a_level_is_not_lost_to_a_lower_maximum(coef, s
     assert fitted.converged
     assert fitted.loglik(y) >= truth.loglik(y)
     assert abs(fitted.parameters["ar.coef"][0] - coef) < 0.25
+
+
+def test_a_cycle_beside_a_level_is_found():
+    truth = chains.ar([1.6, -0.97], 0.4, noise_var=1) + chains.level(0.02)
+    y = truth.simulate(200, 0).observations
+    fitted = (chains.level() + chains.ar(2)).fit(y)
+    assert fitted.loglik(y) >= truth.loglik(y)
+    assert_allclose(fitted.parameters["ar.coef"], [1.6, -0.97], atol=0.1)
+
+
+def test_an_autoregression_takes_the_place_of_a_level_where_that_is_likelier():
+    rng = np.random.default_rng(4)
+    coef, (level, noise) = rng.uniform(-0.95, 0.98), np.exp(rng.normal([-3, -1], 1.5))
+    truth = chains.level(level, noise_var=noise) + chains.ar(coef)
+    y = truth.simulate(int(rng.choice([60, 150, 400])), rng).observations
+    without = (chains.level(0) + chains.ar(0.98)).fit(y, ["ar.var", "noise.var"])
+    assert (chains.level() + chains.ar(1)).fit(y).loglik(y) >= without.loglik(y)
 
 
 def test_a_variance_of_zero_cannot_be_freed_by_name():

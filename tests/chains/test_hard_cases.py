@@ -126,8 +126,21 @@ def test_an_explosive_transition(y, var):
     assert_allclose(s.mean, mean, atol=1e-7)
     assert_allclose(s.var, variance, atol=1e-8)
     assert np.isfinite(chain.loglik(np.tile(y, 20)))
+    online = chain.online()
+    assert_allclose([online.step(value) for value in y][-1].mean, mean[-1], atol=1e-7)
     with pytest.raises(ValueError, match="overflows"):
         chain.forecast(y, 5000)
+
+
+@pytest.mark.parametrize("burst", [10, 17, 150])
+def test_a_long_pause_after_a_burst_of_rows_is_no_explosion(y, burst):
+    dt = np.where(np.arange(299) < burst, 1e-4, 1e3)
+    chain, seen = chains.constant_velocity(dt, var=0), ~np.isnan(y)
+    t = np.r_[0, dt.cumsum()] - dt.sum()
+    line, cov = np.polyfit(t[seen], y[seen], 1, cov="unscaled")
+    for result in chain.filter(y), chain.smooth(y):
+        assert_allclose(result.mean[-1], line[::-1], rtol=1e-10)
+        assert_allclose(result.var[-1], cov.diagonal()[::-1], rtol=1e-10)
 
 
 def test_a_singular_transition(y):

@@ -98,7 +98,7 @@ def test_refusals_say_what_is_wrong(call, message):
     "call",
     [
         lambda: chains.ar(10**10),
-        lambda: chains.seasonal(1e30),
+        lambda: chains.seasonal(1e15),
         lambda: chains.constant_velocity(dims=10**6),
         lambda: chains.level().forecast(y, 10**12),
     ],

@@ -30,6 +30,7 @@ from gmrf.field._packing import solve_rows
 from gmrf.field._subspace import anchors, span
 from gmrf.linalg import Factor, Symmetric, factorize
 from gmrf.linalg._jit import bare_kernel
+from gmrf.linalg._threads import parallel, threads_for
 
 # Floats in one block of rows.
 _CHUNK = 2**22
@@ -44,14 +45,15 @@ class Correction:
     def __init__(self, factor: Factor, Z: Any, inverse: Any, logdet: float) -> None:
         self.factor, self.Z, self.inverse, self.logdet = factor, Z, inverse, logdet
 
-    def forms(self, A: Any = None) -> Floats:
-        """The diagonal of ZM⁻¹Zᵀ, or of AZM⁻¹(AZ)ᵀ."""
+    def variances(self, A: Any = None) -> list[Floats]:
+        """The diagonals of P̃⁻¹ and ZM⁻¹Zᵀ, or of each between A and Aᵀ."""
+        free = self.factor.inverse_diagonal() if A is None else self.factor.inverse_forms(A)
         rows = self.Z if A is None else A
         forms, step = np.empty(rows.shape[0]), self._rows_at_once(rows.shape[0])
         for top in range(0, len(forms), step):
             W = rows[top : top + step] if step < len(forms) else rows
             forms[top : top + step] = row_forms(W if A is None else W @ self.Z, self.inverse)
-        return forms
+        return [free, forms]
 
     def entries(self, rows: Ints, columns: Ints) -> Floats:
         """Entries of ZM⁻¹Zᵀ."""
@@ -78,14 +80,16 @@ class _Levels(Correction):
         anchored = row_peaks(A, weights := anchor_weights(natural))
         weights = weights[anchored]
         self.factor = _factorized(natural, anchored, weights)
-        self._row, self._v = row, A.T @ np.ones(A.shape[0])
-        self._z = self.factor.solver.solve(self._v[:, None])[:, 0]
-        self._spreads = A @ self._z
+        self._A, self._row, self._v = A, row, A.T @ np.ones(A.shape[0])
         self.logdet = -float(np.log(weights).sum() + 2 * np.log(np.abs(self._v[anchored])).sum())
 
     @cached_property
+    def _z(self) -> Floats:
+        return self.factor.solver.solve(self._v[:, None])[:, 0]
+
+    @cached_property
     def Z(self) -> Any:  # type: ignore[override]
-        values, k = np.c_[self._z, self._v], len(self._spreads)
+        values, k = np.c_[self._z, self._v], self._A.shape[0]
         if k == 1:
             return values
         columns, starts = np.c_[self._row, self._row + k], np.arange(0, values.size + 1, 2)
@@ -93,15 +97,20 @@ class _Levels(Correction):
 
     @cached_property
     def inverse(self) -> Any:  # type: ignore[override]
-        k = len(self._spreads)
-        bands = [np.ones(k), np.r_[np.zeros(k), -self._spreads], np.ones(k)]
+        k = self._A.shape[0]
+        bands = [np.ones(k), np.r_[np.zeros(k), -(self._A @ self._z)], np.ones(k)]
         return compact(sp.diags_array(bands, offsets=[-k, 0, k]))
 
-    def forms(self, A: Any = None) -> Floats:
+    def variances(self, A: Any = None) -> list[Floats]:
         if A is not None:
-            return super().forms(A)
+            return super().variances(A)
+        # A solve uses one thread, so it runs beside the inversion.
+        jobs = [self.factor.inverse_diagonal, self._diagonal]
+        return parallel(lambda job: job(), jobs, threads_for(200 * len(self._v)))
+
+    def _diagonal(self) -> Floats:
         forms = np.empty(len(self._v))
-        _level_forms(self._z, self._v, self._row, self._spreads, forms)
+        _level_forms(self._z, self._v, self._row, self._A @ self._z, forms)
         return forms
 
 

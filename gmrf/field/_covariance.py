@@ -166,14 +166,15 @@ class Covariance:
 
     def variances(self, A: Any = None) -> Floats:
         """The diagonal of Σ, or of AΣAᵀ."""
-        free = self.factor.inverse_diagonal() if A is None else self.factor.inverse_forms(A)
         if not self.correction:
-            return free
-        var = free - self.correction.forms(A)
+            return self.factor.inverse_diagonal() if A is None else self.factor.inverse_forms(A)
+        free, var = self.correction.variances(A)
+        np.subtract(free, var, out=var)
         # Where a constraint cancels nearly all of a vague variance, only a solve keeps the rest.
-        if len(lost := np.flatnonzero(var < 1e-8 * free)):
+        rounding = np.multiply(free, 1e-8, out=free)
+        if len(lost := np.flatnonzero(var < rounding)):
             B = selection(lost, self._natural.n) if A is None else sp.csr_array(A[lost])
-            vague = 1e-8 * free[lost] * anchor_weights(self._natural).max() > row_norms(B) ** 2
+            vague = rounding[lost] * anchor_weights(self._natural).max() > row_norms(B) ** 2
             for some, block in dense_blocks(B[vague]):
                 var[lost[vague][some]] = np.einsum("ij,ij->j", block, self.times(block))
         return np.maximum(var, 0, out=var)  # what is fixed may round to either side of zero

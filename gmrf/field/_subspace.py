@@ -15,6 +15,7 @@ from gmrf.field._blocks import (
     square_blocks,
     without_columns,
 )
+from gmrf.linalg._jit import bare_kernel
 
 # Relative to the numbers that made it: what is rounding, and what is too small to add rank.
 ROUNDING = 1e-13
@@ -182,11 +183,23 @@ def indicators(group: Ints, member: Bools) -> Sparse | None:
     """A row of ones for each group that has members."""
     if not member.any():
         return None
-    starts = np.zeros(len(group) + 1, np.int32)
-    np.cumsum(member, out=starts[1:])
-    V = sp.csc_array((np.ones(starts[-1]), group[member], starts)).tocsr()  # a counting sort
-    starts = np.unique(V.indptr)
-    return sp.csr_array((V.data, V.indices, starts), (len(starts) - 1, len(group)))
+    ends, members = np.zeros(group.max() + 2, np.int32), np.empty(member.sum(), np.int32)
+    _sort_members(group, member, ends, members)
+    starts = np.insert(ends[np.diff(ends, prepend=0) > 0], 0, 0)
+    return sp.csr_array((np.ones(len(members)), members, starts), (len(starts) - 1, len(group)))
+
+
+@bare_kernel
+def _sort_members(group: Ints, member: Bools, ends: Ints, members: Ints) -> None:
+    """A counting sort by group. ``ends[g]`` runs from the start of group g to its end."""
+    for i in range(len(group)):
+        ends[group[i] + 1] += member[i]
+    for g in range(1, len(ends)):
+        ends[g] += ends[g - 1]
+    for i in range(len(group)):
+        if member[i]:
+            members[ends[group[i]]] = i
+            ends[group[i]] += 1
 
 
 def anchors(V: Sparse, weights: Floats) -> Ints:

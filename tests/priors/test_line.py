@@ -102,7 +102,7 @@ def test_a_long_walk_works_once_observed():
 
 @pytest.mark.parametrize(("n", "period"), [(2, 2), (4, 4), (5, 4), (9, 2), (30, 7), (36, 12)])
 def test_seasonal(n, period):
-    windows = toeplitz(np.eye(1, n - period + 1)[0], np.arange(n) < period)
+    windows = toeplitz(np.eye(1, n - period + 1)[0], 1.0 * (np.arange(n) < period))
     check_intrinsic(priors.seasonal(n, period, var=4), windows / 2)
 
 

@@ -45,11 +45,14 @@ def jacobi(P, b, diagonal):
     return x
 
 
-def multigrid_time(P, b):
+def multigrid(P, b):
+    if not importlib.util.find_spec("pyamg"):
+        return
     import pyamg
 
     builders = pyamg.smoothed_aggregation_solver, pyamg.ruge_stuben_solver
-    return min(once(lambda f=f: f(P).solve(b, tol=1e-8, accel="cg"))[0] for f in builders)
+    best = min(once(lambda f=f: f(P).solve(b, tol=1e-8, accel="cg"))[0] for f in builders)
+    print(f"{'':18} PyAMG {best:.3f} s")
 
 
 def once(job):
@@ -82,8 +85,10 @@ def small():
     P, J = observed_cube(60)
     compare("20³ grid", *observed_cube(20))
     compare("60³ grid", P, J)
-    if importlib.util.find_spec("pyamg"):
-        print(f"{'':18} PyAMG {multigrid_time(P, J):.3f} s")
+    multigrid(P, J)
+    scarce = observed_cube(100, share=0.001)
+    compare("100³, few data", *scarce)
+    multigrid(*scarce)
     for name, Q in (("Matérn 30³", matern(30, 30, 30)), ("tetrahedra 20k", delaunay(20_000, 3))):
         compare(name, build(Q.copy).T, np.random.default_rng(0).normal(size=Q.shape[0]))
     g = gmrf.GMRF(P, J, engine="iterative")

@@ -95,3 +95,20 @@ def test_the_callback_sees_each_step_and_no_parameters_is_no_work():
     assert seen[-1][1] == best.value
     empty = maximize(lambda x: (1.0, x), [])
     assert (empty.converged, empty.evaluations) == (True, 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_known_curvature_reaches_the_same_maximum_sooner(seed):
+    rng = np.random.default_rng(seed)
+    weights, counts = rng.random((40, 4)) ** 4, rng.integers(1, 200, 40)
+    squares = weights @ np.exp(rng.normal(0, 2, 4)) * rng.chisquare(counts) / counts
+    objective = variance_components(weights, squares, counts)
+
+    def with_information(x):
+        shares = weights * np.exp(x) / (weights @ np.exp(x))[:, None]
+        return *objective(x), shares.T * counts @ shares / 2, 1e-13, x
+
+    learned, told = (maximize(f, np.zeros(4), -40, 25) for f in (objective, with_information))
+    assert told.converged and told.value >= learned.value - 1e-9
+    assert told.evaluations < learned.evaluations
+    assert told.returned[-1].tolist() == told.x.tolist()

@@ -14,8 +14,9 @@ from gmrf.latent._areal import bym2, car, icar, iid
 from gmrf.latent._custom import custom
 from gmrf.latent._interaction import interaction
 from gmrf.latent._matern import matern
-from gmrf.latent._series import ar, random_walk, seasonal
+from gmrf.latent._series import ar, seasonal
 from gmrf.latent._term import Term
+from gmrf.latent._walk import random_walk
 
 __all__ = [
     "Term",

@@ -100,6 +100,8 @@ def levels_of(field: GMRF, column: Hashable) -> pd.Index:
 
 
 class _Independent(Constant):
+    correlated = False
+
     def __init__(self, column: Hashable, frame: pd.DataFrame) -> None:
         levels = _columns.distinct(_columns.column(frame, column))
         self._take(levels, priors.iid(len(levels)))

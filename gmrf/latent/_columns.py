@@ -10,10 +10,15 @@ from gmrf._checks import as_vector
 from gmrf._errors import listing
 from gmrf._types import Bools, Floats, Ints
 
+LARGEST = 1e60  # the variance of a variance needs its fourth power
+
 
 def as_frame(data: Any, name: str) -> pd.DataFrame:
     if isinstance(data, dict):
-        data = pd.DataFrame(data)
+        try:
+            data = pd.DataFrame(data)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{name} must hold lists of one length: {error}.") from None
     if not isinstance(data, pd.DataFrame):
         raise TypeError(f"{name} must be a pandas DataFrame, not {type(data).__name__}.")
     return data
@@ -25,10 +30,18 @@ def rows_of(table: Any, where: Bools) -> str:
     return f"row{'s' * (count > 1)} {listing(table.index[where][:7].tolist())}{more}"
 
 
+def require_name(given: Any, what: str) -> None:
+    if not pd.api.types.is_hashable(given):
+        raise TypeError(f"{what} must be the name of a column, not a {type(given).__name__}.")
+
+
 def column(frame: pd.DataFrame, name: Hashable, *, missing: bool = False) -> pd.Series:
-    """One column, which must be complete unless ``missing`` is set."""
+    """One column in a plain type, which must be complete unless ``missing`` is set."""
     if name not in frame.columns:
-        raise ValueError(f"The data have no column {name!r}, only {listing(list(frame), 12)}.")
+        advice = " It is in the index: call .reset_index()." * (name in frame.index.names)
+        raise ValueError(
+            f"The data have no column {name!r}, only {listing(list(frame), 12)}.{advice}"
+        )
     values = frame[name]
     if values.ndim != 1:
         raise ValueError(f"The data have more than one column {name!r}. Rename the others.")
@@ -37,24 +50,45 @@ def column(frame: pd.DataFrame, name: Hashable, *, missing: bool = False) -> pd.
             f"Column {name!r} is missing at {rows_of(frame, gaps)}. "
             "Drop or fill those rows: only the response may be missing."
         )
+    return _plain(values)
+
+
+def _plain(values: pd.Series) -> pd.Series:
+    """Numbers and times in NumPy's types, however they came: nullable, Arrow, or as objects."""
+    if values.dtype == object:
+        kind = pd.api.types.infer_dtype(values)
+        if kind in ("decimal", "mixed-integer-float"):
+            return values.astype(float)
+        if kind == "date":
+            return pd.to_datetime(values)
+        return values.infer_objects()
+    if isinstance(values.dtype, np.dtype) or values.dtype.kind not in "biufmM":
+        return values
+    if values.dtype.kind in "mM":
+        return _plain(values.astype(object)) if isinstance(values.dtype, pd.ArrowDtype) else values
+    array = values.to_numpy(float, na_value=np.nan) if values.hasnans else values.to_numpy()
+    return pd.Series(array, values.index, name=values.name)
+
+
+def uncategorized(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return _plain(values.astype(values.cat.categories.dtype))
     return values
 
 
 def numbers(frame: pd.DataFrame, name: Hashable) -> Floats:
     """One column of finite numbers."""
-    values = column(frame, name)
-    if values.dtype == object:
-        values = values.infer_objects()
+    values = uncategorized(column(frame, name))
     if len(values) and values.dtype.kind not in "biuf":
         raise TypeError(f"Column {name!r} must hold numbers, not {values.dtype}.")
     return finite(values.to_numpy(dtype=float), frame, f"Column {name!r}")
 
 
 def finite(values: Floats, frame: pd.DataFrame, what: str) -> Floats:
-    if (bad := ~np.isfinite(values)).any():
-        raise ValueError(
-            f"{what} must be finite, but is {values[bad][0]} at {rows_of(frame, bad)}."
-        )
+    if (bad := ~(np.abs(values) < LARGEST)).any():
+        first = values[bad][0]
+        need = f"under {LARGEST:g} in size" if np.isfinite(first) else "finite"
+        raise ValueError(f"{what} must be {need}, but is {first} at {rows_of(frame, bad)}.")
     return values
 
 
@@ -69,7 +103,7 @@ def for_each_row(given: Any, frame: pd.DataFrame, name: str, needed: Bools) -> F
                 f"To take it by position, pass {name}.to_numpy()."
             )
         given = given.reindex(frame.index)
-    if np.shape(given) == (len(frame),) and np.asarray(given).dtype.kind == "f":
+    if getattr(given, "shape", None) == (len(frame),) and given.dtype == np.float64:
         values = np.asarray(given, dtype=float)  # infinities are reported below, by label
     else:
         values = as_vector(given, len(frame), name, missing=True)
@@ -80,7 +114,7 @@ def distinct(values: pd.Series) -> pd.Index:
     """The levels of a column, sorted if they can be."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.cat.categories.rename(values.name)
-    levels = pd.Index(values.unique(), name=values.name, tupleize_cols=False)
+    levels = pd.Index(_factorized(values)[1], name=values.name, tupleize_cols=False)
     try:
         return levels.sort_values()
     except TypeError:
@@ -89,9 +123,11 @@ def distinct(values: pd.Series) -> pd.Index:
 
 def positions(values: pd.Series, levels: pd.Index, among: str | None = None) -> Ints:
     """Where each value lies in ``levels``. A stranger is −1, or refused if ``among`` names them."""
-    codes, present = pd.factorize(values)
+    codes, present = _factorized(values)
     if isinstance(present, pd.CategoricalIndex):
         present = present.astype(present.categories.dtype)
+    if isinstance(levels, pd.DatetimeIndex) and isinstance(present, pd.DatetimeIndex):
+        require_like(present, levels)
     found = levels.get_indexer(present)
     if found.min(initial=0) < 0:
         strangers = present[found < 0].tolist()
@@ -104,6 +140,22 @@ def positions(values: pd.Series, levels: pd.Index, among: str | None = None) -> 
                 f"{listing(levels[:7].tolist())}.{advice}"
             )
     return found[codes]
+
+
+def require_like(times: pd.Index, levels: pd.Index) -> None:
+    """Times of another kind, or with a zone on one side only, cannot be compared."""
+    zones = {getattr(side, "tz", None) is None for side in (times, levels)}
+    if type(times) is not type(levels) or len(zones) > 1:
+        raise TypeError(f"Column {levels.name!r} must hold {levels.dtype}, not {times.dtype}.")
+
+
+def _factorized(values: pd.Series) -> tuple[Ints, pd.Index]:
+    try:
+        return pd.factorize(values)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {values.name!r} must hold labels, such as text or tuples: {error}."
+        ) from None
 
 
 def _spelled_alike(strangers: list[Any], levels: pd.Index) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,28 +60,35 @@ def custom(
     if not callable(build) or not isinstance(start, Mapping):
         raise TypeError("custom needs a function build(**hyper), and a dict of starting values.")
     values = {key: as_number(value, key) for key, value in {**start, **fixed}.items()}
-    if unknown := set(bounds or ()) - set(values):
-        raise ValueError(f"bounds names {sorted(unknown)}, but start has only {list(values)}.")
+    if not isinstance(bounds := {} if bounds is None else bounds, Mapping):
+        raise TypeError(f"bounds must be a dict such as {{'rho': (0, 1)}}, not {bounds!r}.")
+    if unknown := [key for key in bounds if key not in values]:
+        raise ValueError(f"bounds names {unknown}, but start has only {list(values)}.")
     parameters = [
         Parameter(key, float, value, value, value, value)
         if key in fixed
-        else _bounded(key, value, *(bounds or {}).get(key, (0 if value > 0 else -np.inf, np.inf)))
+        else _bounded(key, value, bounds.get(key, (0 if value > 0 else -np.inf, np.inf)))
         for key, value in values.items()
     ]
     return term("custom", _Custom, column, build, parameters, name=name, slope=slope, var=None)
 
 
-def _bounded(name: str, value: float, low: float, high: float) -> Parameter:
+def _bounded(name: str, value: float, bounds: Any) -> Parameter:
+    try:
+        low, high = map(float, bounds)
+    except (TypeError, ValueError):
+        raise TypeError(f"The bounds of {name} must be two numbers, not {bounds!r}.") from None
     if not low < value < high:
         raise ValueError(f"{name} must start strictly between {low} and {high}, not at {value}.")
     if np.isinf(low) and np.isinf(high):
         return Parameter(name, float, value, -np.inf, np.inf)
     if np.isfinite(high - low):
         start = logit((value - low) / (high - low))
-        return Parameter(name, partial(_between, low, high), start, -16, 16)
+        return Parameter(name, partial(_between, low, high), start, -16, 16, others=(-2.5, 2.5))
     edge, side = (low, 1) if np.isfinite(low) else (high, -1)
     start = np.log(abs(value - edge))
-    return Parameter(name, partial(_beyond, edge, side), start, start - 50, start + 50)
+    natural, others = partial(_beyond, edge, side), (start - 3, start + 3)
+    return Parameter(name, natural, start, start - 50, start + 50, others=others)
 
 
 def _between(low: float, high: float, t: float) -> float:
@@ -141,12 +149,10 @@ class _Custom(Structure):
         for step, free in zip(_STEP * np.eye(len(theta)), self._free, strict=True):
             slope = np.zeros(len(values))
             if free:
-                slope = (self._placed(theta + step)[1] - self._placed(theta - step)[1]) / (
-                    2 * _STEP
-                )
-            derivatives.append(
-                derivative_of(field, Symmetric(self.pattern, slope), None if free else 0)
-            )
+                above, below = (self._placed(theta + side)[1] for side in (step, -step))
+                slope = (above - below) / (2 * _STEP)
+            change = Symmetric(self.pattern, slope)
+            derivatives.append(derivative_of(field, change, None if free else 0))
         return Precision(values, field.logdet(), derivatives)
 
     def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:

@@ -20,6 +20,8 @@ class Effect(NamedTuple):
 
     name: str
     slope: Hashable | None
+    var: float | None  # the user's value, if it is not estimated
+    size: float  # the slope's mean square
     structure: Structure
     variables: slice
     signal: slice  # among the flat columns
@@ -56,7 +58,9 @@ class Design:
                 structure.has_variance + len(structure.parameters),
             )
             spans = [slice(a, a + size) for a, size in zip((n, flat, count), sizes, strict=True)]
-            self.effects.append(Effect(term.name, term.slope, structure, *spans))
+            slope = np.ones(1) if term.slope is None else numbers(frame, term.slope)[seen]
+            size = float(np.square(slope).mean()) or 1.0
+            self.effects.append(Effect(term.name, term.slope, term.var, size, structure, *spans))
             n, flat, count = (span.stop for span in spans)
         self.first_flat = n
         blocks = [effect.rows(frame, None).A for effect in self.effects]
@@ -103,8 +107,12 @@ class Design:
 
     def log_volume(self) -> float:
         """What gives the terms' flat directions density 1 in orthonormal coordinates."""
-        kept = (e.structure.signal[self.flat.kept[e.signal]] for e in self.effects)
-        return sum(inverse_and_logdet(gram(V))[1] for V in kept if V.shape[0]) / 2
+        total = 0.0
+        for effect in self.effects:
+            if (kept := self.flat.kept[effect.signal]).any():
+                directions = effect.structure.signal[kept] @ effect.structure.basis().T
+                total += inverse_and_logdet(gram(directions))[1] / 2
+        return total
 
     def labels(self) -> list[Hashable]:
         labels: list[Hashable] = [(e.name, x) for e in self.effects for x in e.structure.labels()]

@@ -29,25 +29,19 @@ from gmrf.linalg._pattern import intern
 
 
 class Point(NamedTuple):
-    theta: Floats
+    """In the order that `gmrf.optimize.maximize` reads."""
+
     value: float
     gradient: Floats
     information: Floats  # positive semidefinite, and near minus the Hessian
     rounding: float  # roughly, the error of the value and the gradient
+    theta: Floats
     mode: Mode
 
 
 def _covariance(natural: Natural) -> Covariance:
     """As a variance vanishes, its term's constrained directions become null to rounding."""
-    try:
-        return Covariance(natural, nearly_null=True)
-    except np.linalg.LinAlgError:
-        if natural.constraints is None:
-            raise
-        raise np.linalg.LinAlgError(
-            "The posterior precision is singular, or so nearly that no digits would survive. "
-            "For a second-order walk over thousands of times, round them more coarsely."
-        ) from None
+    return Covariance(natural, nearly_null=True)
 
 
 class Evidence:
@@ -81,9 +75,9 @@ class Evidence:
         value = self.family.log_likelihood(mode.eta, theta[self._own]) + twice / 2 + self._constant
         correction, gradient, changes = self._slopes(theta, precisions, mode)
         information = self._information(changes, mode)
-        sizes = mode.covariance.amplification()
-        rounding = np.finfo(float).eps * (sizes + _inner(Q.diagonal(), mode.x**2))
-        return Point(theta, value + correction, gradient, information, float(rounding), mode)
+        sizes = mode.covariance.amplification() + _inner(Q.diagonal(), mode.x**2)
+        rounding = np.finfo(float).eps * (sizes + np.sqrt(_inner(mode.weights, mode.eta**2)))
+        return Point(value + correction, gradient, information, float(rounding), theta, mode)
 
     def _slopes(
         self, theta: Floats, precisions: list[Precision], mode: Mode

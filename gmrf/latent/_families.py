@@ -151,7 +151,7 @@ class NegativeBinomial(Poisson):
 
     def parameters(self, noise_guess: float) -> list[Parameter]:
         start = np.log(self.size or 3.0)
-        return [Parameter("counts.size", np.exp, start, -12, 30, self.size, (1,))]
+        return [Parameter("counts.size", np.exp, start, -12, 30, self.size)]
 
     def log_likelihood(self, eta: Floats, theta: Floats) -> float:
         y, r = self.y, np.exp(theta[0])

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from gmrf._checks import as_flag
+from gmrf._config import resolve_engine
 from gmrf.latent._columns import as_frame, for_each_row
 from gmrf.latent._design import Design
 from gmrf.latent._families import as_family
@@ -37,7 +39,8 @@ def fit(
 
     The fixed effects have a flat prior. The hyperparameters maximise the evidence, by the Laplace
     approximation over terms and fixed effects together; for Gaussian data that is REML. It usually
-    takes five to fifteen steps, each of a few factorizations and one selected inversion.
+    takes five to fifteen steps, each of a few factorizations and one selected inversion, and more
+    from other starts where the data determine a term poorly.
 
     Parameters
     ----------
@@ -62,7 +65,8 @@ def fit(
     Warns
     -----
     UserWarning
-        For an estimate on a boundary, a mesh that does not suit its range, or no convergence.
+        For an estimate on a boundary, hyperparameters that the data cannot tell apart, a mesh that
+        does not suit its range, or no convergence.
 
     Examples
     --------
@@ -76,15 +80,25 @@ def fit(
         raise ValueError("The data have no rows.")
     if log_prior is not None and not callable(log_prior):
         raise TypeError(f"log_prior must be a function of the hyperparameters, not {log_prior!r}.")
+    progress = as_flag(progress, "progress")
+    if resolve_engine(None) == "iterative":
+        raise ValueError(
+            'fit needs determinants, which engine="iterative" cannot give. Call it inside '
+            'gmrf.config(engine="auto"), or give the variances to a prior and use gmrf.laplace.'
+        )
     fixed = FixedEffects(formula, frame)
     seen = ~np.isnan(fixed.y)
+    if trials is not None:  # a row without a trial says nothing
+        seen[seen] = (for_each_row(trials, frame, "trials", seen) != 0) | (fixed.y[seen] != 0)
+        if not seen.any():
+            raise ValueError("trials is zero in every row with a response.")
     rows = frame.index[seen]
     counts = None if trials is None else for_each_row(trials, frame, "trials", seen)
     shift = for_each_row(0.0 if offset is None else offset, frame, "offset", seen)
     options = {"trials": counts, "noise_var": noise_var, "size": size}
     likelihood = as_family(family, fixed.y[seen], repr(fixed.response), rows, **options)
     design = Design(fixed, terms, frame, seen)
-    model = Model(design, terms, seen, likelihood, shift, rows, log_prior)
+    model = Model(design, seen, likelihood, shift, rows, log_prior)
 
     style = {"desc": "gmrf.fit", "unit": " steps", "leave": False, "delay": _SECONDS_BEFORE_A_BAR}
     with tqdm(disable=not progress, **style) as bar:

@@ -90,6 +90,9 @@ def _independent(G: Floats) -> tuple[Bools, Floats, Floats]:
 
     Gives those kept, their factor, and for each other column a combination that vanishes.
     """
+    L, failed = scipy.linalg.lapack.dpotrf(G, lower=True) if len(G) else (G, 0)
+    if not failed and (L.diagonal() ** 2 > _LEFT_OVER).all():
+        return np.ones(len(G), bool), L, np.empty((len(G), 0))
     kept, L = np.zeros(len(G), bool), np.zeros(G.shape)
     for j in range(len(G)):
         rest = G[j:, j] - L[j:, :j] @ L[j, :j]

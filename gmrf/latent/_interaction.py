@@ -52,6 +52,7 @@ class Product(Structure):
     def __init__(self, first: Term, second: Term, frame: pd.DataFrame) -> None:
         self.parts = a, b = first.build(frame), second.build(frame)
         self.has_variance = a.has_variance and b.has_variance
+        self.correlated, self.smooth = a.correlated or b.correlated, a.smooth or b.smooth
         self.parameters = [p.prefixed(first.name) for p in a.parameters]
         self.parameters += [p.prefixed(second.name) for p in b.parameters]
         indptr, indices, _ = self._kron(np.ones(a.pattern.nnz), np.ones(b.pattern.nnz))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gmrf._checks import as_number
 from gmrf._types import Floats
-from gmrf.latent._columns import numbers
+from gmrf.latent._columns import numbers, require_name
 from gmrf.latent._parameters import Parameter
 from gmrf.latent._term import Derivative, Precision, Rows, Structure, Term, term
 from gmrf.mesh import Mesh
@@ -50,6 +50,8 @@ def matern(
     names = tuple(columns) if isinstance(columns, list | tuple) else (columns,)
     if not 1 <= len(names) <= 3:
         raise ValueError(f"matern needs one to three columns of coordinates, not {len(names)}.")
+    for name_of_column in names:
+        require_name(name_of_column, "Each of columns")
     if mesh is not None and not isinstance(mesh, Mesh):
         raise TypeError(f"mesh must be a Mesh, not {type(mesh).__name__}. List the columns in [ ].")
     if mesh is not None and (spacing is not None or padding is not None):
@@ -97,7 +99,8 @@ class Matern(Structure):
         self._family, self._operator = matern_family(mesh, alpha), matern_family(mesh, 1)
         self._set_up(pd.RangeIndex(len(mesh), name="vertex"), self._family.pattern)
         low, high = np.log([self._spacing / 10, 20 * np.ptp(vertices, axis=0).max()])
-        self.parameters = [Parameter("range", np.exp, np.log(start), low, high, fixed)]
+        others = (low + np.log(10), high - np.log(10))
+        self.parameters = [Parameter("range", np.exp, np.log(start), low, high, fixed, others)]
 
     def _points(self, frame: pd.DataFrame) -> pd.DataFrame:
         coordinates = np.column_stack([numbers(frame, name) for name in self._columns])

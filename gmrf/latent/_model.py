@@ -8,15 +8,13 @@ import pandas as pd
 
 from gmrf._checks import as_number
 from gmrf._errors import listing
-from gmrf._types import Bools, Floats, Sparse
+from gmrf._types import Bools, Floats
 from gmrf.latent._design import Design
 from gmrf.latent._evidence import Evidence, Point
-from gmrf.latent._families import Family, Gaussian
-from gmrf.latent._parameters import Parameter, variance
-from gmrf.latent._term import Term
+from gmrf.latent._families import Family
+from gmrf.latent._guess import first_guesses, require_identifiable
 
 _STEP = 2e-4
-_MOST_CONDITION = 5e10  # of a prior's precision to that which the data give a variable
 
 
 class Model:
@@ -25,7 +23,6 @@ class Model:
     def __init__(
         self,
         design: Design,
-        terms: Sequence[Term],
         seen: Bools,
         family: Family,
         offset: Floats,
@@ -34,12 +31,14 @@ class Model:
     ) -> None:
         A = design.A if seen.all() else design.A[seen]
         self.design, self.family, self.log_prior = design, family, log_prior
-        self.parameters = _parameters(design, terms, A, family, offset)
+        self.parameters = first_guesses(design, A, family, offset)
         self.names = pd.Index([p.name for p in self.parameters], dtype=object)
         if self.names.has_duplicates:
             twice = self.names[self.names.duplicated()].tolist()
             raise ValueError(f"Two hyperparameters are called {listing(twice)}. Rename the term.")
         self.free = np.array([p.fixed is None for p in self.parameters], bool)
+        if log_prior is None:
+            require_identifiable(design, A, self.free)
         self.evidence = Evidence(design, A, family, offset, rows)
 
     def hyper(self, theta: Floats) -> pd.Series:
@@ -75,6 +74,16 @@ class Model:
             information=point.information + np.diag(bend),
         )
 
+    def confounded(self, best: Point, inside: Bools) -> list[str]:
+        """Hyperparameters that change the model in the same way, or not at all."""
+        information = best.information[np.ix_(inside, inside)]
+        sizes = np.sqrt(
+            np.where(information.diagonal() > best.rounding, information.diagonal(), np.inf)
+        )
+        curvatures, axes = np.linalg.eigh(information / np.outer(sizes, sizes))
+        involved = np.square(axes[:, curvatures < 1e-10]).sum(axis=1) > 1e-2
+        return self.names[inside][involved].tolist()
+
     def standard_errors(self, best: Point, inside: Bools) -> Floats:
         """From the Hessian, by differences of the exact gradient, and the delta method."""
         errors = np.where(self.free, np.nan, 0.0)
@@ -95,36 +104,3 @@ class Model:
         lost = (parts[ridge] ** 2).sum(axis=0) > 1e-2 * (parts**2).sum(axis=0)
         errors[inside] = np.where(lost, np.inf, total)
         return errors
-
-
-def _parameters(
-    design: Design, terms: Sequence[Term], A: Sparse, family: Family, offset: Floats
-) -> list[Parameter]:
-    """With first guesses in the data's own units: half the spread is noise, and half is shared."""
-    flat = A[:, design.first_flat :]
-    residuals = design.flat.residuals(flat, family.guess() - offset)
-    spread = float(np.square(residuals).mean())
-    if isinstance(family, Gaussian):
-        if family.noise_var is None and flat.shape[0] <= flat.shape[1]:
-            raise ValueError(
-                f"The {flat.shape[0]} rows with a response leave nothing to estimate the noise "
-                f"from, after {flat.shape[1]} fixed effects. Add rows, or give noise_var=."
-            )
-        spread = max(spread, 1e4 * family.resolution, family.noise_var or 0)
-    else:
-        spread = float(np.clip(spread, 0.01, 4))
-    squares, parameters = np.bincount(A.indices, A.data**2, design.n) / A.shape[0], []
-    for term, effect in zip(terms, design.effects, strict=True):
-        own = list(effect.structure.parameters)
-        if effect.structure.has_variance:
-            size = 1.0 if term.slope is None else squares[effect.variables].sum() or 1.0
-            own.insert(0, variance(spread / (2 * len(terms) * size), term.var))
-            if effect.structure.stiffness and term.var is None:
-                weight = family.derivatives(family.guess(), np.log([spread]))[1].sum() * size
-                least = effect.structure.stiffness * effect.structure.pattern.n / weight
-                lower = float(np.log(least / _MOST_CONDITION))
-                own[0] = own[0]._replace(start=lower + 12, lower=lower, upper=lower + 50, limits=())
-        elif term.var is not None:
-            raise ValueError(f"{term.name!r} takes its variance from its custom term, not var=.")
-        parameters += [p.prefixed(effect.name) for p in own]
-    return parameters + family.parameters(spread / 2 if terms else spread)

@@ -113,7 +113,7 @@ class Newton(NamedTuple):
         reach = np.abs(step) * abs(self.gram.At).max(axis=1).toarray().ravel()
         involved = np.flatnonzero(reach > 1e-3 * reach.max())
         names = prior.labels[involved[np.argsort(-reach[involved])]]
-        raise ValueError(
+        raise ConvergenceError(
             f"The data are separated: {listing(names)} can predict rows "
             f"{listing([self.rows[i] for i in np.flatnonzero(moved)[:7]])} perfectly, so the "
             "estimate is infinite. Drop or merge those columns, or give them a proper prior, "

@@ -16,8 +16,7 @@ class Parameter(NamedTuple):
     lower: float
     upper: float
     fixed: float | None = None  # the user's value, if it is not estimated
-    # The directions, −1 or 1, in which it tends to a model that is as good as any other.
-    limits: tuple[int, ...] = ()
+    others: tuple[float, ...] = ()  # starts that may lead to another maximum
 
     def prefixed(self, prefix: str) -> "Parameter":
         return self._replace(name=f"{prefix}.{self.name}")
@@ -25,13 +24,13 @@ class Parameter(NamedTuple):
 
 def variance(guess: float, fixed: float | None, below: float = 50) -> Parameter:
     start = float(np.log(guess if fixed is None else fixed))
-    return Parameter("var", np.exp, start, start - below, start + 25, fixed, (-1,))
+    return Parameter("var", np.exp, start, start - below, start + 25, fixed)
 
 
 def fraction(name: str, fixed: float | None) -> Parameter:
     start = 0.0 if fixed is None else float(np.clip(logit(fixed), -40, 40))
-    return Parameter(name, expit, start, -25, 25, fixed, (-1, 1))
+    return Parameter(name, expit, start, -25, 25, fixed)
 
 
 def correlation(name: str, start: float, fixed: float | None) -> Parameter:
-    return Parameter(name, np.tanh, float(np.arctanh(start)), -8, 8, fixed)
+    return Parameter(name, np.tanh, float(np.arctanh(start)), -8, 8, fixed, (-1.3, 2.2))

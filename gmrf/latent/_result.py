@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gmrf._checks import as_number
+from gmrf._errors import listing
 from gmrf._types import Sparse
 from gmrf.latent._columns import as_frame, for_each_row, rows_of
 from gmrf.latent._interaction import Product
@@ -55,6 +56,7 @@ class Fit:
         self._theta = theta = optimum.point.theta
         self.hyper = model.hyper(theta)
         self.on_boundary = model.names[optimum.on_boundary].tolist()
+        self._inside = model.free & ~optimum.on_boundary
         self.log_evidence = float(optimum.point.value - model.prior_at(theta))
         self.converged, self.evaluations = optimum.converged, optimum.evaluations
         self.posterior = field_at(optimum.point.mode)
@@ -68,20 +70,23 @@ class Fit:
             )
         edges = list(self.on_boundary)
         for effect in self._design.effects:
-            k = effect.theta.start
-            vanished = effect.structure.has_variance and self._optimum.on_boundary[k]
-            if vanished and self._theta[k] < self._model.parameters[k].start:
+            if effect.name in self._optimum.vanished:
                 edges = [name for name in edges if name not in self.hyper.index[effect.theta]]
-                yield f"{effect.name}.var is on the boundary, at " + (
-                    "the smoothest that a walk this long can be. Round its times more coarsely."
-                    if effect.structure.stiffness
-                    else "zero: the data show no effect."
+                left = self._design.flat.kept[effect.signal].any()
+                yield f"{effect.name}.var is on the boundary, at zero: the data show no effect" + (
+                    " beyond a straight line or an exactly repeating pattern." if left else "."
                 )
             else:
                 doubts = effect.structure.doubts(effect.split(self._theta)[1])
                 yield from (f"In {effect.name!r}, {doubt}" for doubt in doubts)
         for name in edges:
             yield f"{name} is on the boundary, at {self.hyper[name]:.4g}."
+        if alike := self._model.confounded(self._optimum.point, self._inside):
+            verb = "cannot tell {} apart" if len(alike) > 1 else "say nothing about {}"
+            yield (
+                f"The data {verb.format(listing(alike))}, so other values fit as well. "
+                "Hold a hyperparameter at a value, or drop a term."
+            )
 
     def _table(self, A: Sparse, index: Any, fresh: Any = 0.0) -> pd.DataFrame:
         estimate, var = np.zeros((2, 0))
@@ -108,8 +113,7 @@ class Fit:
         They are 0 if held fixed, NaN on a boundary, and inf where the data cannot tell
         hyperparameters apart.
         """
-        inside = self._model.free & ~self._optimum.on_boundary
-        errors = self._model.standard_errors(self._optimum.point, inside)
+        errors = self._model.standard_errors(self._optimum.point, self._inside)
         return pd.Series(errors, index=self._model.names, name="sd")
 
     @property
@@ -163,7 +167,7 @@ class Fit:
         offset : float, array or column name, optional
             Added to the linear predictor. The fit's own offset is left out.
         """
-        if scale not in ("link", "response"):
+        if not isinstance(scale, str) or scale not in ("link", "response"):
             raise ValueError(f"scale must be 'link' or 'response', not {scale!r}.")
         if not 0 < (level := as_number(level, "level")) < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level:g}.")

@@ -9,10 +9,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from gmrf import priors
-from gmrf._checks import as_count, as_flag, as_floats
+from gmrf._checks import as_count, as_floats
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
-from gmrf.field import GMRF
+from gmrf._types import Floats, Ints
 from gmrf.field._blocks import selection
 from gmrf.latent._axis import Axis
 from gmrf.latent._parameters import correlation
@@ -20,10 +19,6 @@ from gmrf.latent._term import Constant, Precision, Rows, Structure, Term, deriva
 from gmrf.priors._assembly import banded
 from gmrf.priors._prior import prior
 from gmrf.priors._stationary import ar_bands
-
-# Past this Σ (span / gap)^(2·order − 1), a walk's prior alone is too ill-conditioned to factorize.
-_MOST_STIFFNESS = 2e13
-_KNOTS = 1000
 
 
 def ar(
@@ -50,28 +45,6 @@ def ar(
     return term("ar", _Autoregression, column, order, coef, name=name, slope=slope, var=var)
 
 
-def random_walk(
-    column: Hashable,
-    order: int = 1,
-    *,
-    cyclic: bool = False,
-    var: float | None = None,
-    name: str | None = None,
-    slope: Hashable | None = None,
-) -> Term:
-    """The scaled `priors.random_walk` over the column's distinct values, which may be uneven.
-
-    It sums to zero. The slope of a second-order walk has a flat prior, unless the formula or an
-    earlier term holds it. A ``cyclic`` walk takes even steps, and the first follows the last.
-
-    If values nearly tie, as those of a continuous covariate do, the walk runs over 1,000 even knots
-    instead, and the fit says so.
-    """
-    priors.random_walk(3, order)  # refuses any other order
-    structure = _Cycle if as_flag(cyclic, "cyclic") else _Walk
-    return term("random_walk", structure, column, order, name=name, slope=slope, var=var)
-
-
 def seasonal(
     column: Hashable,
     period: int,
@@ -89,7 +62,9 @@ def seasonal(
     return term("seasonal", _Season, column, period, name=name, slope=slope, var=var)
 
 
-class _Series(Structure):
+class Series(Structure):
+    """A structure whose variables are the steps of an axis."""
+
     _axis: Axis
 
     @abstractmethod
@@ -125,22 +100,15 @@ class _Series(Structure):
             A = A + sp.csr_array((paths[ahead, :p].ravel(), where), shape=A.shape)
         return Rows(A, fresh)
 
-    def _read_axis(self, column: Hashable, frame: pd.DataFrame, least: int, even: bool) -> int:
-        self._axis = Axis(column, frame)
-        if even:
-            self._axis.make_even()
-        if (n := len(self._axis.times)) < least:
-            raise ValueError(f"The term on {column!r} needs at least {least} times, not {n}.")
-        return n
 
-
-class _Autoregression(_Series):
+class _Autoregression(Series):
     """Searched by its partial autocorrelations, which keep it stationary."""
 
     def __init__(
         self, column: Hashable, order: int, coef: Floats | None, frame: pd.DataFrame
     ) -> None:
-        n = self._read_axis(column, frame, order + 1, even=True)
+        self._axis = Axis(column, frame, order + 1, even=True)
+        n = len(self._axis.times)
         self._set_up(self._axis.levels, banded(np.ones((order + 1, n))).pattern)
         partials = np.r_[0.5, np.zeros(order - 1)] if coef is None else _partials(coef)
         self.parameters = [
@@ -179,85 +147,11 @@ def _partials(coef: Floats) -> Floats:
     return partials
 
 
-class _Walk(_Series, Constant):
-    def __init__(self, column: Hashable, order: int, frame: pd.DataFrame) -> None:
-        self._read_axis(column, frame, order + 1, even=False)
-        times, self._order = self._axis.times, order
-        gaps = np.diff(times) / np.ptp(times)
-        terms = 1 / gaps
-        if order == 2:
-            terms = (terms[1:] + terms[:-1]) ** 2 / (gaps[1:] + gaps[:-1]) / 2
-        stiff = terms.sum() > _MOST_STIFFNESS or terms.max() > _MOST_STIFFNESS / 50
-        self._on_knots = stiff and gaps.min() < np.median(gaps) / 4
-        self._knots = np.linspace(times[0], times[-1], _KNOTS) if self._on_knots else times
-        self._take(self._axis.levels, priors.random_walk(self._knots, order, scale=True))
-        self.signal = self.held[1:]
-        if stiff and not self._on_knots:
-            self.stiffness = float(self._precision.values.max())
-
-    def basis(self) -> Sparse:
-        return self._at_times(self._axis.times, np.empty(0)).A
-
-    def labels(self) -> list[Hashable]:
-        return [("knot", k) for k in range(_KNOTS)] if self._on_knots else super().labels()
-
-    def doubts(self, theta: Floats) -> list[str]:
-        return [
-            f"some values are too close for a step between them, so the walk has {_KNOTS:,} even "
-            "knots and is linear in between. To choose the steps, round the column."
-        ] * bool(self._on_knots)
-
-    def _recursion(self, theta: Floats, end: int) -> tuple[Floats, float]:
-        # The end variable is in one difference only, so its precision is that of a step.
-        a = [1.0] if self._order == 1 else [2.0, -1.0]
-        times, noise = self._knots, 1 / self._precision.values[end]
-        if self._order == 2:  # whose variance has the mean of two gaps, and from now on the outer
-            outer, inner = np.diff(times[:3] if end == 0 else times[:-4:-1])
-            noise *= 2 * outer / (outer + inner)
-        return np.array(a), noise
-
-    def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:
-        return self._at_times(self._axis.read(frame), theta)
-
-    def _at_times(self, wanted: Floats, theta: Floats) -> Rows:
-        """Between knots the mean is a line. Past an end, steps are as long as the last."""
-        times, n = self._knots, self.pattern.n
-        cell = (np.searchsorted(times, wanted, "right") - 1).clip(0, n - 2)
-        place = cell + (wanted - times[cell]) / (times[cell + 1] - times[cell])
-        place = np.where(np.abs(place - np.rint(place)) < 1e-9, np.rint(place), place)
-        left = np.floor(place).astype(np.int64)
-        if not (share := place - left).any():
-            return self._at_steps(left, theta)
-        (A, before), (B, after) = (self._at_steps(left + k, theta) for k in (0, 1))
-        A = sp.diags_array(1 - share) @ A + sp.diags_array(share) @ B
-        if self._order == 1:  # a Brownian bridge
-            step = (times[cell + 1] - times[cell]) / (times[1] - times[0])
-            bridge = share * (1 - share) * step / self._precision.values[0]
-            inside = (place > 0) & (place < n - 1) & (not self._on_knots)
-            return Rows(A, (1 - share) * before + share * after + bridge * inside)
-        # Each knot passed adds a hinge: Σₖ (h − k)² over k < h, for h steps past the end.
-        h = np.maximum(np.maximum(-place, place - n + 1), 0)
-        k = np.ceil(h)
-        hinges = k * h * (h - k + 1) + (k - 1) * k * (2 * k - 1) / 6
-        first, last = (self._recursion(theta, end)[1] for end in (0, -1))
-        return Rows(A, hinges * np.where(place < 0, first, last))
-
-
-class _Cycle(Constant):
-    def __init__(self, column: Hashable, order: int, frame: pd.DataFrame) -> None:
-        self._axis = axis = Axis(column, frame)
-        axis.make_even()
-        self._take(axis.levels, priors.random_walk(len(axis.times), order, cyclic=True, scale=True))
-
-    def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:
-        n = self.pattern.n
-        return Rows(selection(self._axis.steps(frame) % n, n), np.zeros(len(frame)))
-
-
-class _Season(_Series, Constant):
+class _Season(Series, Constant):
     def __init__(self, column: Hashable, period: int, frame: pd.DataFrame) -> None:
-        n, self._period = self._read_axis(column, frame, period + 1, even=True), period
-        unscaled: GMRF = priors.seasonal(n, period).constrain()
+        self._axis, self._period = Axis(column, frame, period + 1, even=True), period
+        n = len(self._axis.times)
+        unscaled = priors.seasonal(n, period).constrain()
         self._noise = float(np.exp(-np.log(unscaled.var()).mean()))
         self._take(self._axis.levels, priors.seasonal(n, period, self._noise))
         self.signal = self.held

@@ -14,7 +14,7 @@ from gmrf._checks import as_number
 from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF
 from gmrf.field._blocks import selection
-from gmrf.latent._columns import column, positions
+from gmrf.latent._columns import column, positions, require_name
 from gmrf.latent._parameters import Parameter
 from gmrf.linalg import Pattern, Symmetric
 
@@ -60,7 +60,8 @@ class Structure(ABC):
     signal: Sparse
     parameters: Sequence[Parameter] = ()
     has_variance = True
-    stiffness = 0.0  # Q's largest entry, if Q is so ill-conditioned that it needs the data
+    correlated = True
+    smooth = False  # a second-order walk, whose variance is a bandwidth
 
     def _set_up(self, levels: pd.Index, pattern: Pattern, held: Sparse | None = None) -> None:
         self.levels, self.pattern = levels, pattern
@@ -143,9 +144,8 @@ def term(
     var: float | None,
 ) -> Term:
     """A checked term, which will call ``structure(column, *arguments, frame)``."""
-    for what, given in (("column", column), ("slope", slope)):
-        if not isinstance(given, Hashable):
-            raise TypeError(f"{what} must be the name of a column, not a {type(given).__name__}.")
+    require_name(column, "column")
+    require_name(slope, "slope")
     if name is not None and not isinstance(name, str):
         raise TypeError(f"name must be a string, not {name!r}.")
     var = None if var is None else as_number(var, "var", positive=True)

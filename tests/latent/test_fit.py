@@ -112,7 +112,8 @@ def test_counts_without_extra_spread_end_at_the_poisson_limit():
 
 
 def test_variances_that_cannot_be_told_apart_have_no_standard_error():
-    fit = gmrf.fit("y ~ x", groups().assign(row=range(120)), [terms.iid("row"), terms.iid("g")])
+    with pytest.warns(UserWarning, match="cannot tell 'row.var', 'noise.var' apart"):
+        fit = gmrf.fit("y ~ x", groups().assign(row=range(120)), [terms.iid("row"), terms.iid("g")])
     assert np.isinf(fit.hyper_sd).tolist() == [True, False, True]
 
 
@@ -139,7 +140,7 @@ def spoiled(column, value):
     [
         ("y ~ x", spoiled("x", np.nan), {}, "'x' is missing at row 107"),
         ("y ~ center(x)", spoiled("x", np.nan), {}, "'x' is missing at row 107"),
-        ("y ~ x", spoiled("x", np.inf), {}, "'x' is not finite at row 107"),
+        ("y ~ x", spoiled("x", np.inf), {}, "'x' must be finite.*row 107"),
         ("y ~ x", spoiled("y", np.inf), {}, "'y' must be finite.*row 107"),
         ("y ~ x", spoiled("g", np.nan), {"effects": terms.iid("g")}, "'g' is missing at row 107"),
         ("count ~ x", spoiled("count", -1), {"family": "poisson"}, "'count' must.*rows 107"),

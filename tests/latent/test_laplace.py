@@ -91,3 +91,16 @@ def test_extreme_counts_and_priors_converge(y, var, offset):
 def test_bad_data_are_refused(y, options, message):
     with pytest.raises(ValueError, match=message):
         gmrf.laplace(priors.icar(nx.path_graph("ab")), y, **{"family": "poisson", **options})
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+def test_the_iterative_engine_finds_the_same_mode(constrained):
+    y, modes = np.random.default_rng(0).poisson(3, 400), []
+    for engine in ("native", "iterative"):
+        with gmrf.config(engine=engine):
+            g = priors.icar(nx.grid_2d_graph(20, 20))
+            posterior = gmrf.laplace(g.constrain() if constrained else g, y, family="poisson")
+        modes.append(posterior.mean())
+    assert_allclose(*modes, atol=1e-7)
+    with pytest.raises(ValueError, match="iterative"):
+        posterior.logdet()

@@ -1,0 +1,152 @@
+"""The random-walk term: a curve over times, or over any covariate."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from gmrf import priors
+from gmrf._checks import as_count, as_flag
+from gmrf._types import Floats, Sparse
+from gmrf.field import GMRF
+from gmrf.field._blocks import selection
+from gmrf.latent._axis import Axis, whole_steps
+from gmrf.latent._hats import in_hats
+from gmrf.latent._series import Series
+from gmrf.latent._term import Constant, Precision, Rows, Term, term
+
+# Past this Σ (span / gap)^(2·order − 1), a walk's prior alone is too ill-conditioned to factorize.
+_MOST_STIFFNESS = 2e13
+_TIE = 0.01  # of the median gap
+_KNOTS = 1000
+_MOST_PLAIN_STEPS = 1000
+
+
+def random_walk(
+    column: Hashable,
+    order: int = 1,
+    *,
+    cyclic: bool = False,
+    var: float | None = None,
+    name: str | None = None,
+    slope: Hashable | None = None,
+) -> Term:
+    """The scaled `priors.random_walk` over the column's distinct values, which may be uneven.
+
+    It sums to zero. The slope of a second-order walk has a flat prior, unless the formula or an
+    earlier term holds it. A ``cyclic`` walk takes even steps, and the first follows the last.
+
+    If values nearly tie, as those of a continuous covariate do, the walk runs over 1,000 even knots
+    instead, and the fit says so.
+    """
+    if (order := as_count(order, "order", least=1)) > 2:
+        raise ValueError(f"order must be 1 or 2, not {order}.")
+    structure = _Cycle if as_flag(cyclic, "cyclic") else _Walk
+    return term("random_walk", structure, column, order, name=name, slope=slope, var=var)
+
+
+class _AnyWalk(Constant):
+    """Its variables are its values, or for a long walk of order 2, the weights of nested hats."""
+
+    _hats: Sparse | None = None
+
+    def _take_walk(self, levels: pd.Index, walk: GMRF, times: Floats, cyclic: bool) -> None:
+        self._take(levels, walk)
+        self.signal = self.held[1:]
+        if self.smooth and len(times) > _MOST_PLAIN_STEPS:
+            self._hats, matrix, logdet, self.held, self.signal = in_hats(walk, times, cyclic)
+            self.pattern, self._precision = matrix.pattern, Precision(matrix.values, logdet)
+
+    def _on_variables(self, rows: Rows) -> Rows:
+        return rows if self._hats is None else rows._replace(A=rows.A @ self._hats)
+
+    def basis(self) -> Sparse:
+        return super().basis() if self._hats is None else self._hats
+
+    def labels(self) -> list[Hashable]:
+        if self._hats is None:
+            return super().labels()
+        return [("hat", k) for k in range(self.pattern.n)]
+
+
+class _Walk(Series, _AnyWalk):
+    def __init__(self, column: Hashable, order: int, frame: pd.DataFrame) -> None:
+        self._axis = Axis(column, frame, order + 1, even=False)
+        times, self.smooth = self._axis.times, order == 2
+        self._on_knots = _nearly_tied(times, order)
+        self._knots = np.linspace(times[0], times[-1], _KNOTS) if self._on_knots else times
+        walk = priors.random_walk(self._knots, order, scale=True)
+        # An end variable is in one difference only, so its precision is that of a step.
+        self._end_noise = 1 / walk.P.diagonal()[[0, -1]]
+        self._take_walk(self._axis.levels, walk, self._knots, cyclic=False)
+
+    def basis(self) -> Sparse:
+        if self._on_knots:
+            return self._at_times(self._axis.times, np.empty(0)).A
+        return super().basis()
+
+    def labels(self) -> list[Hashable]:
+        return [("knot", k) for k in range(_KNOTS)] if self._on_knots else super().labels()
+
+    def doubts(self, theta: Floats) -> list[str]:
+        return [
+            f"some values are too close for a step between them, so the walk has {_KNOTS:,} even "
+            "knots and is linear in between. To choose the steps, round the column."
+        ] * bool(self._on_knots)
+
+    def _recursion(self, theta: Floats, end: int) -> tuple[Floats, float]:
+        times, noise = self._knots, self._end_noise[end]
+        if not self.smooth:
+            return np.ones(1), noise
+        # The noise is in proportion to the mean of two gaps, and from now on both are the outer.
+        outer, inner = np.diff(times[:3] if end == 0 else times[:-4:-1])
+        return np.array([2.0, -1.0]), noise * 2 * outer / (outer + inner)
+
+    def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:
+        return self._on_variables(self._at_times(self._axis.read(frame), theta))
+
+    def _at_times(self, wanted: Floats, theta: Floats) -> Rows:
+        """Between knots the mean is a line. Past an end, steps are as long as the last."""
+        times, n = self._knots, self.pattern.n
+        cell = (np.searchsorted(times, wanted, "right") - 1).clip(0, n - 2)
+        place = cell + (wanted - times[cell]) / (times[cell + 1] - times[cell])
+        place = np.where(np.abs(place - np.rint(place)) < 1e-9, np.rint(place), place)
+        left = whole_steps(place)
+        if not (share := place - left).any():
+            return self._at_steps(left, theta)
+        (A, before), (B, after) = (self._at_steps(left + k, theta) for k in (0, 1))
+        A = sp.diags_array(1 - share) @ A + sp.diags_array(share) @ B
+        if not self.smooth:  # a Brownian bridge
+            step = (times[cell + 1] - times[cell]) / (times[1] - times[0])
+            bridge = share * (1 - share) * step * self._end_noise[0]
+            inside = (place > 0) & (place < n - 1) & (not self._on_knots)
+            return Rows(A, (1 - share) * before + share * after + bridge * inside)
+        # Each knot passed adds a hinge: Σₖ (h − k)² over k < h, for h steps past the end.
+        h = np.maximum(np.maximum(-place, place - n + 1), 0)
+        k = np.ceil(h)
+        hinges = k * h * (h - k + 1) + (k - 1) * k * (2 * k - 1) / 6
+        first, last = (self._recursion(theta, end)[1] for end in (0, -1))
+        return Rows(A, hinges * np.where(place < 0, first, last))
+
+
+def _nearly_tied(times: Floats, order: int) -> bool:
+    """Whether a few short gaps make the walk too stiff to factorize."""
+    gaps = np.diff(times) / np.ptp(times)
+    stiffness = 1 / gaps
+    if order == 2:
+        stiffness = (stiffness[1:] + stiffness[:-1]) ** 2 / (gaps[1:] + gaps[:-1]) / 2
+    stiff = max(stiffness.sum(), 50 * stiffness.max()) > _MOST_STIFFNESS
+    return bool(stiff and gaps.min() < _TIE * np.median(gaps))
+
+
+class _Cycle(_AnyWalk):
+    def __init__(self, column: Hashable, order: int, frame: pd.DataFrame) -> None:
+        self._axis, self.smooth = Axis(column, frame, order + 1, even=True), order == 2
+        walk = priors.random_walk(len(self._axis.times), order, cyclic=True, scale=True)
+        self._take_walk(self._axis.levels, walk, self._axis.times, cyclic=True)
+
+    def rows(self, frame: pd.DataFrame, theta: Floats) -> Rows:
+        n = self.pattern.n
+        A = selection(self._axis.steps(frame) % n, n)
+        return self._on_variables(Rows(A, np.zeros(len(frame))))

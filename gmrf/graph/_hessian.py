@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg import Factor, Pattern, Symmetric, analysis_of, factorize, from_entries
 from gmrf.linalg._jit import bare_kernel
@@ -18,6 +19,7 @@ _MOST, _WANTED = 16, 10
 _HUB = 32  # paths through a variable with more neighbours are too many to follow
 # A sweep may cost this many factorizations of P, or this many flops.
 _MOST_COST, _CHEAP = 200, 1e9
+_JOB = "The search for the maximum"
 
 
 class Parameters:
@@ -46,6 +48,7 @@ class Blocks:
         blocks = np.maximum(-(-counts // _MOST), 1)
         owners = np.repeat(np.arange(len(counts)), blocks)
         self._sizes = sizes = np.minimum(counts[owners] - _MOST * _counting(blocks), _MOST) + 1
+        require_memory(50 * np.square(sizes).sum(), _JOB)
         members = np.insert(earlier, np.cumsum(sizes - 1), owners)
         lengths = _counting(sizes) + 1
         firsts = np.arange(len(members)) + 1 - lengths
@@ -58,6 +61,7 @@ class Blocks:
         before, ends = np.r_[0, np.cumsum(entries >= 0)], np.cumsum(sizes * (sizes + 1) // 2)
         held, own = np.diff(before[ends], prepend=0), before[ends] - before[ends - sizes]
         self._indptr, self._widest = np.r_[0, np.cumsum(np.repeat(held, own))], held.max()
+        require_memory(24 * self._indptr[-1], _JOB)  # R, and the one that replaces it
         self._shape = len(self._indptr) - 1, len(parameters.entries)
 
     def whitener(self, P: Symmetric, factor: Factor, engine: str) -> Sparse:
@@ -95,11 +99,11 @@ def blocks_in_sweep(parameters: Parameters, engine: str) -> Blocks | None:
     owners, others, paths = closeness.row[kept], closeness.col[kept], closeness.data[kept]
     order = np.lexsort((-paths, owners))
     order = order[(paths[order] >= n) | (_counting(np.bincount(owners)) < _WANTED)]
-    blocks = Blocks(parameters, others[order], np.bincount(owners[order], minlength=n))
-    i, j = np.r_[blocks.rows, blocks.columns], np.r_[blocks.columns, blocks.rows]
-    blocks.wider = from_entries(n, i, j, np.zeros(len(i))).pattern
     budget = max(_MOST_COST * analysis_of(pattern, engine).flops, _CHEAP)
     try:
+        blocks = Blocks(parameters, others[order], np.bincount(owners[order], minlength=n))
+        i, j = np.r_[blocks.rows, blocks.columns], np.r_[blocks.columns, blocks.rows]
+        blocks.wider = from_entries(n, i, j, np.zeros(len(i))).pattern
         return blocks if analysis_of(blocks.wider, engine).flops <= budget else None
     except MemoryError:
         return None

@@ -7,6 +7,7 @@ started from a sparse inverse of the Hessian that is renewed as P moves.
 import itertools
 from collections import deque
 from contextlib import suppress
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ _TOLERANCE, _ROUNDING_TOLERANCE = 1e-10, 1e-7
 # Steps in which the error must halve: at first, and with and without the blocks of a sweep.
 _EASY, _PATIENCE, _LONG_PATIENCE = 12, 300, 2500
 _MEMORY = 8
+# A step that pays elsewhere can take one spot nearly to singularity, and the way back is slow.
+# So no step may leave a larger error than this.
+_OVERSHOOT = 4.0
 # The Hessian is renewed when a diagonal entry of P has changed by this factor, or after this many
 # steps that were not all tiny.
 _DRIFT, _AGE = 2.0, 20
@@ -89,9 +93,9 @@ class _Search:
 
     def try_harder(self, here: _Point) -> None:
         better = blocks_in_sweep(self.parameters, self.engine)
-        self.blocks, self.patience = (
-            (better, _PATIENCE) if better else (self.blocks, _LONG_PATIENCE)
-        )
+        self.blocks = better or self.blocks
+        # The worst spot limits each step, so a larger field takes more.
+        self.patience = max(_PATIENCE if better else _LONG_PATIENCE, 5 * isqrt(here.P.n))
         self.history.clear()
         self.renew(here)
 
@@ -130,6 +134,8 @@ class _Search:
             try:
                 there = self.evaluate(here.theta + length * step)
             except np.linalg.LinAlgError:
+                continue
+            if there.error > _OVERSHOOT:
                 continue
             change = there.gradient - here.gradient
             curvature, rise = length * float(step @ change), there.value - here.value

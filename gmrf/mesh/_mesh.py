@@ -70,8 +70,7 @@ class Mesh:
         steps = as_vector(spacing, len(counts), "spacing")
         if (steps <= 0).any():
             raise ValueError(f"spacing must be positive, not {listing(steps)}.")
-        size = min(math.prod(counts), 10**30)
-        require_memory(200 * size, f"A grid of shape {counts}", "Use fewer vertices.")
+        require_memory(200 * math.prod(counts), f"A grid of shape {counts}", "Use fewer vertices.")
         start = as_vector(origin, len(counts), "origin")
         _check_spacing(steps, np.abs(start))
         mesh = object.__new__(cls)

@@ -22,7 +22,7 @@ SQUARE = [[0, 0], [1, 0], [0, 1], [1, 1]]
         (lambda: Mesh(np.multiply(SQUARE, 1e200), [[0, 1, 2]]), ValueError, "larger units"),
         (lambda: Mesh.grid((2, 2), 1e-200), ValueError, "spacing of 1e-200"),
         (lambda: Mesh.grid(3, 1, origin=1e20), ValueError, "nearer origin"),
-        (lambda: Mesh.grid((10**200, 10**200)), MemoryError, "GB"),
+        (lambda: Mesh.grid((10**200, 10**200)), ValueError, "too large"),
         (lambda: Mesh.around(SQUARE, 1e300), ValueError, "other units"),
         (lambda: Mesh.grid((3, 1)), ValueError, "at least 2"),
         (lambda: Mesh.grid((2, 2, 2, 2)), ValueError, "three"),

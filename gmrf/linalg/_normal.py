@@ -94,44 +94,44 @@ class NormalEquations(System):
 
         return apply
 
-    def _over_rows(self, job: Callable[..., None], threads: int, panel: Floats) -> Floats:
-        """The sum of what ``job(start, stop, out, panel)`` adds up for each thread's rows.
+    def _over_rows(self, job: Callable[..., Floats], threads: int, panel: Floats) -> Floats:
+        """The sum of ``job(start, stop, panel)`` over each thread's rows.
 
         It has a row for each column of X, and a last one for the column of ones.
         """
-        X, width = self._X, panel.shape[1]
+        X = self._X
         cuts = np.linspace(0, X.shape[0], threads + 1).astype(int)
         if sp.issparse(X):
             shares = np.linspace(0, X.nnz, threads + 1)[1:-1].astype(X.indptr.dtype)
             cuts[1:-1] = np.searchsorted(X.indptr, shares)
 
         def run(span: tuple[int, int]) -> Floats:
-            out = new_panel(self._p + 1, width)
-            out[:] = 0
-            step = max(X.shape[0] if sp.issparse(X) else _SLAB // max(self._p, 1), 16)
             with np.errstate(over="ignore", invalid="ignore"):
-                for start in range(*span, step):
-                    job(start, min(start + step, span[1]), out, panel)
-            return out
+                return job(*span, panel)
 
         first, *others = parallel(run, pairwise(cuts.tolist()), threads)
-        for other in others:
-            first += other
-        return first
+        return np.ascontiguousarray(sum(others, first))
 
-    def _scatter(self, start: int, stop: int, out: Floats, Y: Floats) -> None:
-        if sp.issparse(self._X):
-            return _add_transposed(start, stop, (0.0,) * Y.shape[1], self._rows, Y, out)
-        out[:-1] += self._X[start:stop].T @ Y[start:stop]
-        out[-1] += Y[start:stop].sum(axis=0)
+    def _scatter(self, start: int, stop: int, Y: Floats) -> Floats:
+        if not sp.issparse(self._X):
+            return np.vstack([self._X[start:stop].T @ Y[start:stop], Y[start:stop].sum(axis=0)])
+        out = np.zeros((self._p + 1, Y.shape[1]))
+        _add_transposed(start, stop, (0.0,) * Y.shape[1], self._rows, Y, out)
+        return out
 
-    def _gram(self, start: int, stop: int, out: Floats, V: Floats) -> None:
+    def _gram(self, start: int, stop: int, V: Floats) -> Floats:
         if sp.issparse(self._X):
-            return _add_gram(start, stop, (0.0,) * V.shape[1], self._rows, self._weights, V, out)
-        X = self._X[start:stop]
-        fitted = self._weights[start:stop, None] * (X @ V[:-1] + V[-1])
-        out[:-1] += X.T @ fitted
-        out[-1] += fitted.sum(axis=0)
+            pairs = new_panel(2 * len(V), V.shape[1])
+            pairs[::2], pairs[1::2] = V, 0
+            _add_gram(start, stop, (0.0,) * V.shape[1], self._rows, self._weights, pairs)
+            return pairs[1::2]
+        out, step = np.zeros(V.shape), max(_SLAB // max(self._p, 1), 16)
+        for top in range(start, stop, step):
+            rows = slice(top, min(top + step, stop))
+            fitted = self._weights[rows, None] * (self._X[rows] @ V[:-1] + V[-1])
+            out[:-1] += self._X[rows].T @ fitted
+            out[-1] += fitted.sum(axis=0)
+        return out
 
 
 @bare_kernel
@@ -149,20 +149,22 @@ def _add_transposed(
 
 
 @bare_kernel
-def _add_gram(
-    start: int, stop: int, zeros: PerColumn, X: Rows, w: Floats, V: Floats, out: Floats
-) -> None:
-    """[X, 1]ᵀW[X, 1]V. Each row is gathered and scattered while it is in cache."""
+def _add_gram(start: int, stop: int, zeros: PerColumn, X: Rows, w: Floats, pairs: Floats) -> None:
+    """[X, 1]ᵀW[X, 1]V, from the even rows of ``pairs`` into the odd ones.
+
+    Each row of X is gathered and scattered in turn, so the scatter finds its pairs in the cache.
+    """
     total = lanes(zeros)
-    level = load(V, len(V) - 1, total)
+    level = load(pairs, len(pairs) - 2, total)
     for i in range(start, stop):
         y, p, end = level, np.int64(X.indptr[i]), np.int64(X.indptr[i + 1])
         while p < end:  # on short rows, a tenth faster than a loop over a range
-            y = y + X.values[p] * load(V, X.indices[p], y)
+            y = y + X.values[p] * load(pairs, 2 * np.int64(X.indices[p]), y)
             p += 1
         y, p = w[i] * y, np.int64(X.indptr[i])
         while p < end:
-            store(out, X.indices[p], load(out, X.indices[p], y) + X.values[p] * y)
+            j = 2 * np.int64(X.indices[p]) + 1
+            store(pairs, j, load(pairs, j, y) + X.values[p] * y)
             p += 1
         total = total + y
-    store(out, len(out) - 1, total)
+    store(pairs, len(pairs) - 1, total)

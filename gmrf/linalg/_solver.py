@@ -48,7 +48,7 @@ class Solver(ABC):
         """Of P⁻¹, by a solve for each column."""
         distinct, which = np.unique(columns, return_inverse=True)
         values = np.empty(len(rows))
-        for span, B in dense_blocks(unit_rows(distinct, self.n)):
+        for span, B in dense_blocks(selection(distinct, self.n)):
             here = (which >= span.start) & (which < span.stop)
             values[here] = self.solve(B)[rows[here], which[here] - span.start]
         return values
@@ -71,7 +71,7 @@ def dense_blocks(A: Any) -> Iterator[tuple[slice, Floats]]:
         yield slice(top, top + step), rows.T.toarray(order="C") if sp.issparse(A) else rows.T.copy()
 
 
-def unit_rows(positions: Ints, n: int) -> Any:
+def selection(positions: Ints, n: int) -> Any:
     """These rows of the n × n identity, as a CSR array."""
     count = len(positions)
     return sp.csr_array((np.ones(count), np.array(positions), np.arange(count + 1)), (count, n))

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
 from gmrf._types import Floats, Ints
-from gmrf.linalg._solver import BLOCK, Solver, unit_rows
+from gmrf.linalg._solver import BLOCK, Solver, selection
 
 _MOST_RANK = 400
 _MOST_SHRINKAGE = 1e5  # subtracting loses the digits of the factor by which a variance shrinks
@@ -84,7 +84,7 @@ class UpdatedSolver(Solver):
             shrunk = shrunk + np.einsum("ij,ij->i", U, U)
         self._known = len(self._R), shrunk
         before = self.base.inverse_diagonal()
-        return self._less(before, shrunk, lambda lost: unit_rows(lost, self.n))
+        return self._less(before, shrunk, lambda lost: selection(lost, self.n))
 
     def forms(self, A: Any) -> Floats:
         if A.shape[0] <= len(self._R) + 8:

@@ -43,16 +43,17 @@ class Variances(NamedTuple):
 def log_evidence(system: System, solution: Solution, noise_var: float, count: float) -> float:
     theta = solution.mean_at(system.sums.x_offset, system.sums.y_offset)
     residual, penalty = system.misfits(theta)
-    S, logdet = residual + solution.ratio * penalty, solution.solver.logdet()
-    value = _varying_terms(system.prior, solution.ratio, logdet, noise_var, count, S)
-    return value + system.prior.logdet() / 2
+    prior, ratio = system.prior, solution.ratio
+    fit = _fit(count - prior.flat_count, noise_var, residual + ratio * penalty)
+    return _volume(prior, ratio, solution.solver.logdet()) + fit + prior.logdet() / 2
 
 
-def _varying_terms(
-    prior: Prior, ratio: float, logdet: float, noise: float, count: float, S: float
-) -> float:
-    volumes = (prior.rank * math.log(ratio) if ratio else 0.0) - logdet
-    return (volumes - (count - prior.flat_count) * math.log(2 * math.pi * noise) - S / noise) / 2
+def _volume(prior: Prior, ratio: float, logdet: float) -> float:
+    return ((prior.rank * math.log(ratio) if ratio else 0.0) - logdet) / 2
+
+
+def _fit(freedom: float, noise: float, S: float) -> float:
+    return -(freedom * math.log(2 * math.pi * noise) + S / noise) / 2
 
 
 class Point(NamedTuple):
@@ -79,7 +80,10 @@ class Search:
         sums = system.sums
         self.size = sums.yy + sums.weight * (1e-8 * sums.y_offset) ** 2 or max(count, 1.0)
         self.scales = _column_scales(system)
-        self.determined: dict[float, float] = {}
+        self.typical = np.sort(self.scales)[(len(self.scales) - 1) // 2]
+        self.lowest = math.log(min(_FLOOR * self.typical, self.scales.min() / max(count, 1.0)))
+        self._gammas: dict[float, float] = {}
+        self._terms: dict[float, tuple[float, float]] = {}
         self._latest: tuple[float, Point] | None = None
 
     def at(self, x: float) -> Point:
@@ -97,18 +101,34 @@ class Search:
             self._latest = x, Point(solution, noise, residual, penalty)
         return self._latest[1]
 
+    def terms(self, x: float) -> tuple[float, float]:
+        """The volume and the fit, whose sum is the evidence but for a constant."""
+        if x not in self._terms:
+            solution, noise, residual, penalty = self.at(x)
+            logdet = self.system.logdet_for_search(solution)
+            fit = _fit(self.freedom, noise, residual + solution.ratio * penalty)
+            self._terms[x] = _volume(self.system.prior, solution.ratio, logdet), fit
+        return self._terms[x]
+
     def value(self, x: float) -> float:
-        solution, noise, residual, penalty = self.at(x)
-        S, logdet = residual + solution.ratio * penalty, self.system.logdet_for_search(solution)
-        return _varying_terms(self.system.prior, solution.ratio, logdet, noise, self.count, S)
+        return sum(self.terms(x))
+
+    def value_if_any(self, x: float) -> float:
+        try:
+            return self.value(x)
+        except np.linalg.LinAlgError:
+            return -math.inf
+
+    def gamma(self, x: float) -> float:
+        """The number of directions that the rows decide, and twice the volume's slope."""
+        if x not in self._gammas:
+            self._gammas[x] = self.system.determined(self.at(x).solution)
+        return self._gammas[x]
 
     def balance(self, x: float, gamma: float | None = None) -> tuple[float, float]:
         """Two positive terms. Half their difference is the slope, and their ratio MacKay's step."""
         solution, noise, residual, penalty = self.at(x)
-        if gamma is None:
-            if x not in self.determined:
-                self.determined[x] = self.system.determined(solution)
-            gamma = self.determined[x]
+        gamma = self.gamma(x) if gamma is None else gamma
         if self.prior_var is None:
             return gamma, solution.ratio * penalty / noise
         return residual / noise, self.freedom - gamma
@@ -121,7 +141,7 @@ class Search:
 
     def box(self) -> tuple[float, float, float]:
         """The floor, the start and the ceiling of log λ."""
-        typical, count = np.sort(self.scales)[(len(self.scales) - 1) // 2], max(self.count, 1.0)
+        typical, count = self.typical, max(self.count, 1.0)
         if self.prior_var is not None:  # start with all of y as noise
             start = math.log(self.size / count / self.prior_var)
             return min(math.log(_FLOOR * typical), start - 9), start, start + 200

@@ -3,18 +3,20 @@
 import math
 from functools import cache
 
-import numpy as np
 from scipy.optimize import brentq
 
 from gmrf._types import Floats
 from gmrf.optimize import maximize
 from gmrf.regression._evidence import LONGEST_STEP, ROUNDING, Search, Variances
 from gmrf.regression._iterative import IterativeSystem
+from gmrf.regression._rivals import rivals
 from gmrf.regression._settings import Settings
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import System
 
-_UNEVEN = 1e4  # columns whose squared scales differ this much can give several maxima
+_TOLERANCE = 3e-7  # of log λ
+_MOST_APPROACHES = 8
+_CHEAP_PRODUCT = 1e6  # flops; thousands of steps are then affordable
 
 
 def learn(
@@ -29,13 +31,30 @@ def learn(
         exact = search.at(-math.inf).residual <= ROUNDING * search.size
         return search.result(-math.inf, exact, False, True)
     floor, x, ceiling = search.box()
-    iterative = isinstance(system, IterativeSystem)
-    uneven = search.scales.max() > _UNEVEN * search.scales.min()
     if guess is not None:
         x = math.log(guess)
-    elif uneven and settings.prior_var is None:
-        x = _best_of_a_scan(search, x, thrifty=iterative)
-    floor, climb = min(floor, x), _find_level if iterative else _climb
+    elif system.method == "direct" and search.freedom > 2 * system.d and system.prior.is_iid:
+        # With little shrinkage the residuals show the noise, so the first step lands close.
+        x = min(x, max(x - LONGEST_STEP, floor + 5))
+    x, found = _summit(search, x, floor, ceiling)
+    if guess is None and settings.prior_var is None:
+        thrifty = isinstance(system, IterativeSystem) and system.product_work > _CHEAP_PRODUCT
+        for start in rivals(search, x, ceiling, thrifty):
+            other, there = _summit(search, start, floor, ceiling)
+            if search.value(other) > search.value(x):
+                x, found = other, there
+    variances, solution = found
+    if isinstance(system, IterativeSystem) and not variances.notice:
+        variances = Variances(*variances[:3], *_standard_errors(search, system, x, variances))
+    return variances, solution
+
+
+def _summit(
+    search: Search, x: float, floor: float, ceiling: float
+) -> tuple[float, tuple[Variances, Solution]]:
+    """The maximum uphill from x, and what holds there."""
+    climb = _find_level if isinstance(search.system, IterativeSystem) else _climb
+    floor = min(floor, x)
     x, converged = climb(search, min(x, ceiling), floor, ceiling)
     # Many precise rows put a true maximum under the floor. There, residuals are still left.
     while converged and x <= floor and search.at(x).residual > 10 * ROUNDING * search.size:
@@ -43,24 +62,36 @@ def learn(
         if not found:
             break
         x, floor = deeper, floor - LONGEST_STEP
-    variances, solution = search.result(x, x <= floor, x >= ceiling, converged)
-    if isinstance(system, IterativeSystem) and not variances.notice:
-        variances = Variances(*variances[:3], *_standard_errors(search, system, x, variances))
-    return variances, solution
+    search.terms(x)  # while its factor is at hand
+    return x, search.result(x, x <= floor, x >= ceiling, converged)
+
+
+def _approach(search: Search, x: float, floor: float, ceiling: float) -> float:
+    """MacKay's steps, stretched by a secant. They close in fast where the rows are informative."""
+    value, step, stretch = search.value(x), search.step(x), 1.0
+    for _ in range(_MOST_APPROACHES):
+        ahead = min(max(x + stretch * step, floor), ceiling)
+        if abs(ahead - x) < _TOLERANCE / 2 or search.value_if_any(ahead) < value - 1e-12 * abs(
+            value
+        ):
+            break
+        fall = (step - search.step(ahead)) / (ahead - x)
+        x, value, step = ahead, search.value(ahead), search.step(ahead)
+        if fall < 0.4:  # they would crawl from here
+            break
+        stretch = 1 / fall
+    return x
 
 
 def _climb(search: Search, x: float, floor: float, ceiling: float) -> tuple[float, bool]:
-    # One fixed-point step lands close when the rows are informative, and gives the curvature.
-    closer = min(max(x + search.step(x), floor), ceiling)
-    if search.value(x) < _value(search, closer):
-        x = closer
+    x = _approach(search, x, floor, ceiling)
     curvature = max(min(search.balance(x)) / 2, 1.0)
 
     def objective(point: Floats) -> tuple[float, float]:
         up, down = search.balance(point[0])
         return search.value(point[0]) / curvature, (up - down) / 2 / curvature
 
-    best = maximize(objective, [x], floor, ceiling, tolerance=3e-7)
+    best = maximize(objective, [x], floor, ceiling, tolerance=_TOLERANCE)
     return float(best.x[0]), best.converged
 
 
@@ -89,23 +120,3 @@ def _standard_errors(
     slope = math.log(search.at(x + h).noise / found.noise) / h  # of log σ², against log λ
     prior_error = found.prior * abs(slope - 1) * shift if search.prior_var is None else 0.0
     return prior_error, found.noise * abs(slope) * shift
-
-
-def _value(search: Search, x: float) -> float:
-    try:
-        return search.value(x)
-    except np.linalg.LinAlgError:
-        return -math.inf
-
-
-def _best_of_a_scan(search: Search, start: float, thrifty: bool) -> float:
-    """``thrifty`` stops at the first fall below every column's scale, where iterating is slow."""
-    least, high = np.log([search.scales.min(), search.scales.max()])
-    low = least - math.log(max(search.count, 1.0))
-    values, previous = {start: search.value(start)}, -math.inf
-    for x in np.linspace(high, low, min(int((high - low) / 4) + 2, 12)).tolist():
-        values[x] = _value(search, x)
-        if thrifty and x < least and values[x] <= previous:
-            break
-        previous = values[x]
-    return max(values, key=values.__getitem__)

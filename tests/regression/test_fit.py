@@ -324,3 +324,23 @@ def test_columns_named_by_number_meet_the_prior_by_label(tmp_path):
     exact = dense_fit(X[[0, 2, 3, 1]], y, 1.0, 1.0, prior=prior)
     for twin in (model, gmrf.load(tmp_path / "model.npz")):
         assert_close(twin.partial_fit(X[30:], y[30:]).coef_[[0, 2, 3, 1]], exact.mean[:4])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("method", "seeds"), [("direct", range(150)), ("iterative", range(6))])
+def test_the_highest_maximum_is_found_when_columns_are_correlated(method, seeds):
+    several = 0
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        d = rng.integers(4, 25)
+        Z, scale = rng.normal(size=(6 * d, d)), np.where(rng.random(d) < 0.7, 1, 0.003)
+        X = Z * scale @ np.linalg.qr(rng.normal(size=(d, d)))[0]
+        y = Z @ rng.normal(size=d) * 10 ** rng.uniform(-1, 0.5) + rng.normal(size=6 * d)
+        model = BayesianRegression(method=method).fit(X, y)
+        U, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+        ratios = np.r_[model.noise_var_ / model.prior_var_, np.geomspace(1e-5, 1e9, 300)][:, None]
+        S = y.var() * len(y) - (singular**2 / (singular**2 + ratios)) @ (U.T @ y) ** 2
+        found, *rest = -(np.log1p(singular**2 / ratios).sum(axis=1) + (6 * d - 1) * np.log(S)) / 2
+        assert found > max(rest) - 0.05
+        several += (np.diff(np.sign(np.diff(rest))) == -2).sum() > 1
+    assert several >= len(seeds) / 10

@@ -1,0 +1,66 @@
+"""Look for other maxima of the evidence, which correlated or unevenly scaled columns can give.
+
+With ``prior_var`` unknown, the evidence is a volume that rises with log λ ever more slowly, plus a
+fit that falls. So a few values bound all the others, and most of the range needs no visit.
+"""
+
+import math
+
+from gmrf.regression._evidence import Search
+
+_STRIDE = 2.0  # of log λ; maxima closer than this differ little
+_MOST_STRIDES = 20
+_NEGLIGIBLE = 0.01  # of the log evidence
+
+
+def rivals(search: Search, best: float, ceiling: float, thrifty: bool) -> list[float]:
+    """Values of log λ on hills other than that of the maximum ``best``.
+
+    ``thrifty`` goes little below the columns' scales, where iterating is slow.
+    """
+    found = []
+    for points in _upwards(search, best, ceiling), _downwards(search, best, thrifty):
+        values, valley = [*map(search.value, points), -math.inf], math.inf
+        for x, here, after in zip(points, values, values[1:], strict=False):
+            valley = min(valley, here)
+            if here > valley + _NEGLIGIBLE and here >= after:
+                found.append(x)
+                valley = here
+    return found
+
+
+def _upwards(search: Search, best: float, ceiling: float) -> list[float]:
+    """The volume stays under its tangent and the fit only falls, which says how far is safe.
+
+    Once its slope is small, the volume has no more than that slope left to gain.
+    """
+    points, slope = [best], search.gamma(best) / 2
+    while (x := points[-1]) < ceiling and len(points) < _MOST_STRIDES and slope > _NEGLIGIBLE:
+        safe = (search.value(best) - search.value(x)) / slope
+        if x + safe >= ceiling:
+            break
+        ahead = min(x + max(safe, _STRIDE), ceiling)
+        if search.value_if_any(ahead) == -math.inf:
+            break
+        points.append(ahead)
+        slope = (search.terms(ahead)[0] - search.terms(x)[0]) / (ahead - x)
+    return points
+
+
+def _downwards(search: Search, best: float, thrifty: bool) -> list[float]:
+    """The volume only falls, and no fit is better than the one at the lowest λ."""
+    points, lowest, least = [best], search.lowest, math.log(search.scales.min())
+    if best <= lowest or search.system.prior.rank - search.gamma(best) < 0.5:
+        return points  # or the rows decide every direction already
+    solvable = not thrifty and search.value_if_any(lowest) > -math.inf
+    best_fit = search.terms(lowest)[1] if solvable else math.inf
+    while (x := points[-1]) > lowest and len(points) < _MOST_STRIDES:
+        ahead = max(x - _STRIDE, lowest)
+        if search.terms(x)[0] + best_fit < search.value(best):
+            break
+        if search.value_if_any(ahead) == -math.inf:
+            break
+        points.append(ahead)
+        if thrifty and ahead < least and search.value(ahead) < search.value(x):
+            break
+    return points

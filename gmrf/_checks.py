@@ -1,13 +1,17 @@
 """Coerce and check the user's numbers once, at the boundary."""
 
+import datetime
 import operator
 import os
+import sys
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from gmrf._types import Floats, MatrixLike, Seed, Sparse
+
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
@@ -57,12 +61,13 @@ def as_floats(values: Any, name: str, *, missing: bool = False) -> Floats:
         values = np.ma.filled(values.astype(np.result_type(values.dtype, float)), np.nan)
     try:
         array = np.asarray(values)
-        if array.dtype == object and hasattr(values, "to_numpy"):  # pandas' nullable types
-            array = values.to_numpy(dtype=float, na_value=np.nan)
-        if array.dtype.kind in "mM":
+        kinds = set(map(type, array.flat)) if array.dtype == object else ()
+        if array.dtype.kind in "mM" or any(issubclass(kind, _TIMES) for kind in kinds):
             raise TypeError(
                 "got times. Choose a unit, as in (t - t.min()) / np.timedelta64(1, 'D')"
             )
+        if kinds and (pandas := sys.modules.get("pandas")) and type(pandas.NA) in kinds:
+            array = np.where(pandas.isna(array), np.nan, array)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {'text' if array.dtype.kind in 'SUT' else array.dtype.name}")
         if array.dtype == object and not array.ndim and not hasattr(array.item(), "__float__"):

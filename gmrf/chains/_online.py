@@ -1,7 +1,6 @@
 """Filter one row at a time."""
 
 import copy
-import sys
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,8 +43,7 @@ class OnlineFilter:
 
         A row that is refused leaves the filter as it was.
         """
-        pandas = sys.modules.get("pandas")
-        y = np.nan if y is None or (pandas and y is pandas.NA) else y  # as in a whole series
+        y = np.nan if y is None else y  # as in a whole series
         model, row = self._run.model, as_floats(y, "y", missing=True)
         if row.shape != (model.p,) and (row.ndim or (model.p > 1 and not np.isnan(row))):
             raise ValueError(f"y must have shape ({model.p},), but has shape {row.shape}.")

@@ -22,7 +22,7 @@ def values_of(y: Any) -> np.ndarray:
         if dtype.kind in "mM":
             raise TypeError(f"y must hold numbers, but {name!r} holds times. Make them the index.")
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        return as_floats(np.where(y.isna(), np.nan, y.to_numpy(object)), "y", missing=True)
+        return as_floats(y, "y", missing=True)
     plain = len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype)
     values = y.to_numpy() if plain else y.to_numpy(dtype=float, na_value=np.nan)
     extremes = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))

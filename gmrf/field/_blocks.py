@@ -186,12 +186,6 @@ def without_columns(A: Sparse, kept: Bools) -> Sparse:
     return A
 
 
-def selection(positions: Ints, n: int) -> Sparse:
-    """The rows of the n × n identity at ``positions``."""
-    count = len(positions)
-    return sp.csr_array((np.ones(count), positions, np.arange(count + 1)), shape=(count, n))
-
-
 def spread(A: Sparse, positions: Ints, n: int) -> Sparse:
     """A CSR array with n columns, whose column ``positions[j]`` is A's column j. Repeats add."""
     wide = sp.csr_array((A.data.copy(), positions[A.indices], A.indptr.copy()), (A.shape[0], n))

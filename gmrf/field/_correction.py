@@ -22,13 +22,12 @@ from gmrf.field._blocks import (
     row_peaks,
     row_products,
     scale_rows,
-    selection,
     square_blocks,
 )
 from gmrf.field._natural import Natural
 from gmrf.field._packing import solve_rows
 from gmrf.field._subspace import anchors, span
-from gmrf.linalg import Factor, Symmetric, factorize
+from gmrf.linalg import Factor, Symmetric, factorize, selection
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._threads import parallel, threads_for
 

@@ -18,7 +18,6 @@ from gmrf.field._blocks import (
     row_norms,
     row_products,
     scale_rows,
-    selection,
 )
 from gmrf.field._constraints import Constraints, joined
 from gmrf.field._correction import (
@@ -31,7 +30,7 @@ from gmrf.field._correction import (
 from gmrf.field._diagnosis import explained
 from gmrf.field._natural import Natural
 from gmrf.field._subspace import unseen
-from gmrf.linalg import dense_blocks, factorize
+from gmrf.linalg import dense_blocks, factorize, selection
 
 
 def flat_directions(natural: Natural) -> Sparse | None:

@@ -14,7 +14,7 @@ from gmrf._checks import as_count, as_generator, as_vector, read_only, require_f
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels, as_labels, as_list
 from gmrf._types import At, Floats, Ints, MatrixLike, Seed, Sparse
-from gmrf.field._blocks import row_norms, selection
+from gmrf.field._blocks import row_norms
 from gmrf.field._constraints import Constraints
 from gmrf.field._density import Density, kl_divergence, log_evidence
 from gmrf.field._estimate import estimate_variances
@@ -24,7 +24,7 @@ from gmrf.field._natural import Natural
 from gmrf.field._null import null_spaces
 from gmrf.field._observation import Observation, as_observation, linear_map
 from gmrf.field._product import product
-from gmrf.linalg import as_symmetric, dense_blocks
+from gmrf.linalg import as_symmetric, dense_blocks, selection
 
 if TYPE_CHECKING:
     import networkx as nx

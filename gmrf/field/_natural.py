@@ -9,12 +9,12 @@ import numpy as np
 from gmrf._checks import require_finite
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
-from gmrf.field._blocks import selection, spread, sums
+from gmrf.field._blocks import spread, sums
 from gmrf.field._constraints import Constraints, joined, moved, reduced
 from gmrf.field._null import are_levels
 from gmrf.field._observation import Observation
 from gmrf.field._subspace import unseen, with_rows
-from gmrf.linalg import Symmetric, from_entries
+from gmrf.linalg import Symmetric, from_entries, selection
 from gmrf.linalg._pattern import intern
 
 About: TypeAlias = tuple[Floats, Floats] | None

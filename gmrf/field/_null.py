@@ -8,9 +8,9 @@ from gmrf._checks import as_floats, as_sparse
 from gmrf._errors import listing
 from gmrf._labels import Labels
 from gmrf._types import MatrixLike, Sparse
-from gmrf.field._blocks import row_norms, selection
+from gmrf.field._blocks import row_norms
 from gmrf.field._subspace import RANK, ROUNDING, indicators, span, with_rows
-from gmrf.linalg import Symmetric
+from gmrf.linalg import Symmetric, selection
 
 
 def null_spaces(

@@ -14,12 +14,19 @@ from gmrf.field._blocks import (
     inverse_and_logdet,
     row_norms,
     scale_rows,
-    selection,
     spread,
     sums,
 )
 from gmrf.field._packing import inverse_form
-from gmrf.linalg import Factor, Symmetric, as_symmetric, factorize, from_triangles, gram_entries
+from gmrf.linalg import (
+    Factor,
+    Symmetric,
+    as_symmetric,
+    factorize,
+    from_triangles,
+    gram_entries,
+    selection,
+)
 
 # Data this many standard deviations from zero are fitted along up to so many flat directions.
 _FAR = 100

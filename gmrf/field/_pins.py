@@ -11,13 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._types import Bools, Floats, Ints, MatrixLike, Sparse
-from gmrf.field._blocks import selection, without_columns
+from gmrf.field._blocks import without_columns
 from gmrf.field._constraints import Constraints, moved
 from gmrf.field._correction import anchor_weights
 from gmrf.field._covariance import Covariance, Split, with_gauge
 from gmrf.field._natural import Natural
 from gmrf.field._subspace import unseen
-from gmrf.linalg import Symmetric
+from gmrf.linalg import Symmetric, selection
 from gmrf.linalg._pattern import intern
 
 # While this share of the entries remains, sharing the analysis of P beats a sparser pattern.

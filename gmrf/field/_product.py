@@ -5,11 +5,10 @@ import scipy.sparse as sp
 
 from gmrf._checks import require_finite
 from gmrf._types import Ints, Sparse
-from gmrf.field._blocks import selection
 from gmrf.field._constraints import joined, reduced
 from gmrf.field._natural import About, Natural
 from gmrf.field._subspace import unseen, with_rows
-from gmrf.linalg import Symmetric
+from gmrf.linalg import Symmetric, selection
 
 
 def product(left: Natural, right: Natural) -> Natural:

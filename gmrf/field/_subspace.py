@@ -11,10 +11,10 @@ from gmrf.field._blocks import (
     row_norms,
     row_peaks,
     scale_rows,
-    selection,
     square_blocks,
     without_columns,
 )
+from gmrf.linalg import selection
 from gmrf.linalg._jit import bare_kernel
 
 # Relative to the numbers that made it: what is rounding, and what is too small to add rank.

@@ -8,7 +8,7 @@ from gmrf.linalg._iterative import IterativeSolver
 from gmrf.linalg._lapack import dense_solver
 from gmrf.linalg._normal import NormalEquations
 from gmrf.linalg._pattern import Pattern, clear_cache
-from gmrf.linalg._solver import Solver, dense_blocks
+from gmrf.linalg._solver import Solver, dense_blocks, selection
 from gmrf.linalg._symmetric import Symmetric, from_entries, from_triangles, gram_entries
 from gmrf.linalg._update import UpdatedSolver
 
@@ -33,4 +33,5 @@ __all__ = [
     "from_entries",
     "from_triangles",
     "gram_entries",
+    "selection",
 ]

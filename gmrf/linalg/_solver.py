@@ -74,4 +74,4 @@ def dense_blocks(A: Any) -> Iterator[tuple[slice, Floats]]:
 def selection(positions: Ints, n: int) -> Any:
     """These rows of the n × n identity, as a CSR array."""
     count = len(positions)
-    return sp.csr_array((np.ones(count), np.array(positions), np.arange(count + 1)), (count, n))
+    return sp.csr_array((np.ones(count), positions, np.arange(count + 1)), (count, n))

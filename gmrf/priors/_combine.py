@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF, Constraints, Natural
-from gmrf.field._blocks import selection
 from gmrf.field._subspace import anchors
+from gmrf.linalg import selection
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import intern
 from gmrf.linalg._symmetric import Symmetric

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF
-from gmrf.field._blocks import gram, inverse_and_logdet, selection
-from gmrf.linalg import Symmetric, as_symmetric
+from gmrf.field._blocks import gram, inverse_and_logdet
+from gmrf.linalg import Symmetric, as_symmetric, selection
 
 _COARSEST = 16  # knots
 _MOST_REFINEMENT = 160  # from one grid to the next

@@ -12,10 +12,10 @@ from gmrf import priors
 from gmrf._checks import as_count, as_floats
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
-from gmrf.field._blocks import selection
 from gmrf.latent._axis import Axis
 from gmrf.latent._parameters import correlation
 from gmrf.latent._term import Constant, Precision, Rows, Structure, Term, derivative_of, term
+from gmrf.linalg import selection
 from gmrf.priors._assembly import banded
 from gmrf.priors._prior import prior
 from gmrf.priors._stationary import ar_bands

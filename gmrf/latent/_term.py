@@ -13,10 +13,9 @@ import scipy.sparse as sp
 from gmrf._checks import as_number
 from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF
-from gmrf.field._blocks import selection
 from gmrf.latent._columns import column, positions, require_name
 from gmrf.latent._parameters import Parameter
-from gmrf.linalg import Pattern, Symmetric
+from gmrf.linalg import Pattern, Symmetric, selection
 
 
 class Derivative(NamedTuple):

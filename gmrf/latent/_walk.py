@@ -10,11 +10,11 @@ from gmrf import priors
 from gmrf._checks import as_count, as_flag
 from gmrf._types import Floats, Sparse
 from gmrf.field import GMRF
-from gmrf.field._blocks import selection
 from gmrf.latent._axis import Axis, whole_steps
 from gmrf.latent._hats import in_hats
 from gmrf.latent._series import Series
 from gmrf.latent._term import Constant, Precision, Rows, Term, term
+from gmrf.linalg import selection
 
 # Past this Σ (span / gap)^(2·order − 1), a walk's prior alone is too ill-conditioned to factorize.
 _MOST_STIFFNESS = 2e13

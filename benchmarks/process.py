@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 
 import gmrf
 from benchmarks._harness import best_time, target
@@ -30,6 +31,21 @@ from benchmarks._matrices import build, grid
 gmrf.cholesky(build(lambda: grid({0}, {0}))).inverse_diagonal()
 unit = 1 if sys.platform == "darwin" else 1024
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
+"""
+MANY_FIELDS = """
+import numpy as np, psutil, gmrf
+from benchmarks._matrices import build, grid
+P, rng = build(lambda: grid(15, 15)), np.random.default_rng(0)
+
+def used_after(count):
+    for _ in range(count):  # each has a new pattern
+        at = rng.choice(225, 2, replace=False)
+        field = gmrf.GMRF(P, engine="{0}").observe([1.0], [[1, -1]], at=at, noise_var=1)
+        field.mean(), field.var(at=range(10)), field.sample(rng=rng)
+    return psutil.Process().memory_info().rss
+
+before = used_after(500)
+print(used_after(10_000) - before)
 """
 INTERRUPT = """
 import signal, threading, time, gmrf
@@ -102,11 +118,17 @@ def memory():
     print(f"       3200² grid: {peak:.1f} GB, {time.perf_counter() - start:.0f} s with building it")
 
 
+def leaks():
+    for engine in ["native", "iterative"] + ["cholmod"] * bool(find_spec("sksparse")):
+        growth = int(python(MANY_FIELDS.format(engine))) / 1e6
+        target(f"growth over 10,000 fields, {engine}", growth, at_most=3, unit="MB")
+
+
 def interrupts():
     wait = max(float(python(INTERRUPT.format(after))) for after in (0.1, 1.5, 4))
     target("Ctrl-C during a 75³ grid", wait, at_most=1, unit="s")
 
 
 def main():
-    for part in (start_up, compiling, small_field, busy_machine, memory, interrupts):
+    for part in (start_up, compiling, small_field, busy_machine, memory, leaks, interrupts):
         part()

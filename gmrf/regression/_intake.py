@@ -8,12 +8,8 @@ from sklearn.utils import check_array, column_or_1d
 
 from gmrf._checks import as_floats, as_sparse, as_vector
 from gmrf._errors import listing
-from gmrf._types import Floats, Ints, Sparse
-from gmrf.linalg._jit import bare_kernel
-from gmrf.linalg._threads import parallel, threads_for
-from gmrf.regression._rows import Rows, parts, spans
-
-_LARGEST = 1e100  # sums of weighted squares stay finite
+from gmrf.regression._canonical import LARGEST, canonical
+from gmrf.regression._rows import Rows
 
 
 class UnevenChunksError(ValueError):
@@ -78,8 +74,8 @@ def as_design(X: Any, least_rows: int = 1) -> Any:
         return _moderate(X, "X", names)
     if X.shape[0] < least_rows or not X.shape[-1]:
         raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
-    if _is_canonical(X):
-        return X if isinstance(X, sp.sparray) else sp.csr_array(X)
+    if (tidy := canonical(X)) is not None:
+        return tidy
     X = as_sparse(X, "X")
     _moderate(X.data, "X.data")
     return X
@@ -110,39 +106,11 @@ def _holds_numbers(column: Any) -> bool:
 def _moderate(values: np.ndarray, name: str, columns: Any = None) -> np.ndarray:
     if values.dtype.kind != "f" or not values.size:
         return values
-    if float(values.min()) > -_LARGEST and float(values.max()) < _LARGEST:
+    if float(values.min()) > -LARGEST and float(values.max()) < LARGEST:
         return values
-    where = np.argwhere(~(np.abs(values) < np.float64(_LARGEST)))[0].tolist()
+    where = np.argwhere(~(np.abs(values) < np.float64(LARGEST)))[0].tolist()
     value = values[tuple(where)]
     if columns is not None:
         where[1] = list(columns)[where[1]]
     advice = "Rescale it." if np.isfinite(value) else "Drop or impute NaN and inf first."
     raise ValueError(f"{name}{where} is {value}, but must be finite and below 1e100. {advice}")
-
-
-def _is_canonical(X: Sparse) -> bool:
-    if X.format != "csr" or X.ndim != 2 or X.dtype != np.float64:
-        return False
-    if len(X.indptr) != X.shape[0] + 1 or not len(X.data) == len(X.indices) == X.indptr[-1]:
-        return False
-    (indptr, *entries), threads = parts(X), threads_for(X.nnz)
-
-    def check(span: range) -> bool:
-        return _sorted_and_moderate(indptr[span.start : span.stop + 1], *entries, X.shape[1])
-
-    return bool(indptr[0] == 0) and all(parallel(check, spans(X.shape[0], threads), threads))
-
-
-@bare_kernel
-def _sorted_and_moderate(indptr: Ints, indices: Ints, data: Floats, d: int) -> bool:
-    """Trusts nothing but the arrays' lengths."""
-    good = indptr[0] >= 0
-    for i in range(len(indptr) - 1):
-        if not (good and indptr[i] <= indptr[i + 1] <= len(indices)):
-            return False
-        previous = -1
-        for p in range(indptr[i], indptr[i + 1]):
-            good &= (indices[p] > previous) & (abs(data[p]) < _LARGEST)
-            previous = indices[p]
-        good &= previous < d
-    return good

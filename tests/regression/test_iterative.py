@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import gmrf
 from gmrf import BayesianRegression, priors
 from gmrf.linalg import _krylov
-from gmrf.regression import _choice, _statistics
+from gmrf.regression import _canonical, _choice, _statistics
 from gmrf.regression._gram import gram_size, sparse_gram
 from tests.regression.oracle import assert_close, banded, data, dense_fit
 
@@ -169,3 +169,24 @@ def test_auto_factorizes_after_all_if_iterating_fails(monkeypatch):
     assert model.method_ == "direct"
     with pytest.raises(gmrf.ConvergenceError):
         BayesianRegression(2.0, 0.5, method="iterative").fit(X, y).predict(X)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("dtype", "index"), [(float, np.int32), (np.uint8, np.int64)])
+def test_unsorted_rows_with_duplicates_are_tidied_and_left_alone(
+    dtype, index, threads, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    indptr = np.cumsum(np.r_[0, 0, rng.integers(0, 70, 3000), 0]).astype(index)
+    indices = (500 ** rng.random(indptr[-1])).astype(index) - 1
+    X = sp.csr_array((rng.integers(0, 200, len(indices)).astype(dtype), indices.copy(), indptr))
+    expected = sp.csr_array((X.data.astype(float), indices.copy(), indptr.copy()))
+    expected.sum_duplicates()
+    monkeypatch.setattr(_canonical, "threads_for", lambda _: threads)
+    tidy = _canonical.canonical(X)
+    for part in ("indptr", "indices", "data"):
+        assert np.array_equal(getattr(tidy, part), getattr(expected, part))
+    assert np.array_equal(X.indices, indices) and _canonical.canonical(tidy) is tidy
+    X.indices[-5] = X.shape[1]
+    with pytest.raises(ValueError, match="out of range"):
+        BayesianRegression().fit(X, np.ones(X.shape[0]))

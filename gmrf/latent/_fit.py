@@ -58,7 +58,8 @@ def fit(
         Hold the Gaussian's ``"noise.var"``, or the negative binomial's ``"counts.size"``, whose
         variance is μ + μ² / size.
     log_prior : callable, optional
-        Takes a Series like ``fit.hyper``. Its value is added to the evidence as it is.
+        Takes a Series like ``fit.hyper``. Its value, which should be smooth, is added to the
+        evidence as it is.
     progress : bool
         Show a bar once the fit has taken two seconds.
 

@@ -91,7 +91,10 @@ class Model:
             return errors
         hessian, jacobian = [], []
         for step in _STEP * np.eye(len(inside))[inside]:
-            hessian.append((best.gradient - self.at(best.theta + step, best).gradient)[inside])
+            try:
+                hessian.append((best.gradient - self.at(best.theta + step, best).gradient)[inside])
+            except np.linalg.LinAlgError:  # the search ended against a wall, not on a top
+                return errors
             up, down = (self.hyper(best.theta + s).to_numpy() for s in (step, -step))
             jacobian.append((up - down)[inside] / 2)
         H, D = np.array(hessian) / _STEP, np.array(jacobian) / _STEP

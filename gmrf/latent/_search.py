@@ -22,6 +22,8 @@ _IN_A_VALLEY = 0.01
 _VAGUE = 0.5  # past which a term may have another maximum
 _VANISHED = 5.0
 
+_STRONG = 25.0  # information on a log variance, which is about half the degrees of freedom in use
+
 
 class Optimum(NamedTuple):
     point: Point
@@ -91,6 +93,8 @@ class Search:
         rivals = [effect for effect in model.design.effects if effect.structure.correlated]
         for effect in rivals:
             own, vague = effect.theta, errors[effect.theta].max(initial=0) > _VAGUE
+            if effect.structure.has_variance:  # a strong signal leaves only a ridge vague
+                vague &= best.information[own.start, own.start] < _STRONG
             for k in own.start + np.flatnonzero(model.free[own]):
                 is_variance = effect.structure.has_variance and k == own.start
                 for value in model.parameters[k].others:

@@ -12,6 +12,7 @@ from gmrf._types import Floats
 Objective: TypeAlias = Callable[[Floats], tuple[Any, ...]]
 
 _LONGEST_STEP = 2.0  # a longer first try can land on the plateau where a variance is nearly zero
+_LEAST_REACH = 0.05  # under it, a step would promise too little to tell a wall from a maximum
 _VALUE_NOISE = 1e-11  # relative
 _DRIFTS_BEFORE_A_JUMP = 4
 
@@ -104,7 +105,7 @@ class Search:
                 if gain >= 1e-4 * before and (best is None or there.value >= best.value):
                     if after <= 0.9 * before or shortened or length >= limit:
                         worked = length * longest if shortened else self.reach
-                        self.reach = min(2 * worked, _LONGEST_STEP)
+                        self.reach = min(max(2 * worked, _LEAST_REACH), _LONGEST_STEP)
                         return there
                     best, length = there, min(4 * length, limit)
                     continue

@@ -64,3 +64,12 @@ def test_a_hyperparameter_that_changes_nothing_is_not_on_a_boundary():
 def test_the_iterative_engine_is_refused():
     with gmrf.config(engine="iterative"), pytest.raises(ValueError, match="needs determinants"):
         gmrf.fit("y ~ 1", DATA, terms.iid("g"))
+
+
+def test_a_search_that_ends_against_a_wall_says_so():
+    def log_prior(hyper):
+        return 0 if hyper["g.var"] < 1.2 else -np.inf
+
+    with pytest.warns(UserWarning, match="did not converge"):
+        fit = gmrf.fit("y ~ 1", DATA, terms.iid("g"), log_prior=log_prior)
+    assert fit.hyper["g.var"] == pytest.approx(1.2, rel=1e-3) and "converge" in fit.summary()

@@ -83,8 +83,16 @@ def matern(side=317):
     in_passes(f"Gaussian Matérn on {len(mesh):,} vertices", *result)
 
 
+def walk(n=100_000):
+    t = np.arange(n)
+    data = {"t": t, "y": np.random.default_rng(0).normal(np.sin(5 * t / n), 0.3)}
+    seconds, fit = whole_fit("y ~ 1", data, terms.random_walk("t", 2))
+    print(f"Second-order walk over {n:,} steps: {seconds:.2f} s in {fit.evaluations} evaluations")
+
+
 def main():
     germany()
     insteval()
     bym2()
     matern()
+    walk()

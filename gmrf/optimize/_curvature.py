@@ -17,10 +17,9 @@ def next_curvature(B: Floats, here: Point, there: Point) -> Floats:
     """The objective's own while it changes from step to step. Near the top, steps correct it."""
     move = there.x - here.x
     if there.curvature is not None:
-        if np.abs(move).max() > _SHORT_STEP:
+        if np.abs(move).max() > _SHORT_STEP or there.value > here.value + _SMALL_GAIN:
             return there.curvature
-        if B is here.curvature or there.value > here.value + _SMALL_GAIN:
-            B = there.curvature
+        B = there.curvature if B is here.curvature else B
     return _updated(B, move, here.gradient - there.gradient)
 
 

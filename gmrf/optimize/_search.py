@@ -92,6 +92,8 @@ class Search:
             return None
         limit = _LONGEST_STEP * max(1.0, np.abs(here.x).max() / 20) / longest
         length, best, shortened = min(1.0, limit), None, False
+        # BFGS learns from any step that gains. Given the curvature, a poor gain is an overshoot.
+        enough = 1e-4 if here.curvature is None else 0.2
         for _ in range(25):
             x = self.clip(here.x + length * step)
             move = x - here.x
@@ -102,7 +104,7 @@ class Search:
                 gain, after = there.value - here.value, float(there.gradient @ move)
                 if abs(gain) <= here.noise + here.rounding:
                     gain = (before + after) / 2  # slopes keep the digits that values have lost
-                if gain >= 1e-4 * before and (best is None or there.value >= best.value):
+                if gain >= enough * before and (best is None or there.value >= best.value):
                     if after <= 0.9 * before or shortened or length >= limit:
                         worked = length * longest if shortened else self.reach
                         self.reach = min(max(2 * worked, _LEAST_REACH), _LONGEST_STEP)

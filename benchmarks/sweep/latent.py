@@ -76,7 +76,7 @@ def jobs(m, named):
 
 def main():
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        table("Latent models", jobs, 200, 3_000)
+        table("Latent models", jobs, 200, 2_000)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Every public function of latent models, by rows of data. A term has a level for every five."""
 
 import warnings
+from copy import copy
 
 import networkx as nx
 import numpy as np
@@ -61,8 +62,10 @@ def jobs(m, named):
         )
     yield Job("fit, negative_binomial", lambda: fit("count", family="negative_binomial"))
 
+    unread = fit("space", terms.icar("r", graph, var=1))
+
     def fitted():
-        return (fit("space", terms.icar("r", graph, var=1)),)
+        return (copy(unread),)
 
     for name in ("fixed", "effects", "hyper_sd"):
         yield Job(f"Fit.{name}", lambda result, name=name: getattr(result, name), fitted)
@@ -76,7 +79,7 @@ def jobs(m, named):
 
 def main():
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        table("Latent models", jobs, 200, 2_000)
+        table("Latent models", jobs, 200, 3_000)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,15 @@ class Point(NamedTuple):
     penalty: float
 
 
+class Terms(NamedTuple):
+    """The volume and the fit add up to the evidence, but for a constant."""
+
+    volume: float
+    fit: float
+    S: float
+    noise: float
+
+
 class Search:
     """The evidence as a function of log λ."""
 
@@ -83,7 +92,7 @@ class Search:
         self.typical = np.sort(self.scales)[(len(self.scales) - 1) // 2]
         self.lowest = math.log(min(_FLOOR * self.typical, self.scales.min() / max(count, 1.0)))
         self._gammas: dict[float, float] = {}
-        self._terms: dict[float, tuple[float, float]] = {}
+        self._terms: dict[float, Terms] = {}
         self._latest: tuple[float, Point] | None = None
 
     def at(self, x: float) -> Point:
@@ -101,17 +110,22 @@ class Search:
             self._latest = x, Point(solution, noise, residual, penalty)
         return self._latest[1]
 
-    def terms(self, x: float) -> tuple[float, float]:
-        """The volume and the fit, whose sum is the evidence but for a constant."""
+    def terms(self, x: float) -> Terms:
         if x not in self._terms:
             solution, noise, residual, penalty = self.at(x)
             logdet = self.system.logdet_for_search(solution)
-            fit = _fit(self.freedom, noise, residual + solution.ratio * penalty)
-            self._terms[x] = _volume(self.system.prior, solution.ratio, logdet), fit
+            S = residual + solution.ratio * penalty
+            volume = _volume(self.system.prior, solution.ratio, logdet)
+            self._terms[x] = Terms(volume, _fit(self.freedom, noise, S), S, noise)
         return self._terms[x]
 
     def value(self, x: float) -> float:
-        return sum(self.terms(x))
+        return self.terms(x).volume + self.terms(x).fit
+
+    def best_fit(self, x: float) -> float:
+        """No fit at a higher λ exceeds this, because S only grows."""
+        S = max(self.terms(x).S, ROUNDING * self.size)
+        return _fit(self.freedom, self.noise_var or S / self.freedom, S)
 
     def value_if_any(self, x: float) -> float:
         try:

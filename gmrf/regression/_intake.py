@@ -86,6 +86,8 @@ def _numbers_of(frame: Any) -> Any:
     kinds = frame.dtypes.tolist()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(kinds)):
         return frame.to_numpy(dtype=float)
+    if any(getattr(dtype, "fill_value", 0) != 0 for dtype in kinds):
+        return frame.to_numpy(dtype=float)  # pandas' sparse columns, around another value
     for place, dtype in enumerate(kinds):
         if dtype.kind not in "biufc" and not _holds_numbers(frame.iloc[:, place]):
             raise ValueError(

@@ -37,7 +37,7 @@ def learn(
         # With little shrinkage the residuals show the noise, so the first step lands close.
         x = min(x, max(x - LONGEST_STEP, floor + 5))
     x, found = _summit(search, x, floor, ceiling)
-    if guess is None and settings.prior_var is None:
+    if guess is None:
         thrifty = isinstance(system, IterativeSystem) and system.product_work > _CHEAP_PRODUCT
         for start in rivals(search, x, ceiling, thrifty):
             other, there = _summit(search, start, floor, ceiling)
@@ -63,7 +63,10 @@ def _summit(
             break
         x, floor = deeper, floor - LONGEST_STEP
     search.terms(x)  # while its factor is at hand
-    return x, search.result(x, x <= floor, x >= ceiling, converged)
+    # On the way to an exact fit, the evidence can go flat to rounding before the floor.
+    flat = not converged and math.isclose(*search.balance(x), abs_tol=1e-4)
+    exact = flat and search.at(x).residual < 1e3 * ROUNDING * search.size
+    return x, search.result(x, x <= floor or exact, x >= ceiling, converged or flat)
 
 
 def _approach(search: Search, x: float, floor: float, ceiling: float) -> float:

@@ -1,7 +1,7 @@
 """Look for other maxima of the evidence, which correlated or unevenly scaled columns can give.
 
-With ``prior_var`` unknown, the evidence is a volume that rises with log λ ever more slowly, plus a
-fit that falls. So a few values bound all the others, and most of the range needs no visit.
+The evidence is a volume that rises with log λ ever more slowly, plus a fit that worsens as the
+least sum of squares S grows. So a few values bound all the others, and most λ need no visit.
 """
 
 import math
@@ -19,7 +19,8 @@ def rivals(search: Search, best: float, ceiling: float, thrifty: bool) -> list[f
     ``thrifty`` goes little below the columns' scales, where iterating is slow.
     """
     found = []
-    for points in _upwards(search, best, ceiling), _downwards(search, best, thrifty):
+    upwards = _upwards if search.prior_var is None else _noisier
+    for points in upwards(search, best, ceiling), _downwards(search, best, thrifty):
         values, valley = [*map(search.value, points), -math.inf], math.inf
         for x, here, after in zip(points, values, values[1:], strict=False):
             valley = min(valley, here)
@@ -43,7 +44,20 @@ def _upwards(search: Search, best: float, ceiling: float) -> list[float]:
         if search.value_if_any(ahead) == -math.inf:
             break
         points.append(ahead)
-        slope = (search.terms(ahead)[0] - search.terms(x)[0]) / (ahead - x)
+        slope = (search.terms(ahead).volume - search.terms(x).volume) / (ahead - x)
+    return points
+
+
+def _noisier(search: Search, best: float, ceiling: float) -> list[float]:
+    """With ``prior_var`` given, more noise loses on every term of the evidence but −S/2σ²."""
+    points = [best]
+    while (x := points[-1]) < ceiling and len(points) < _MOST_STRIDES:
+        here, ahead = search.terms(x), min(x + _STRIDE, ceiling)
+        if search.value(x) + here.S / here.noise / 2 < search.value(best):
+            break
+        if search.value_if_any(ahead) == -math.inf:
+            break
+        points.append(ahead)
     return points
 
 
@@ -53,10 +67,10 @@ def _downwards(search: Search, best: float, thrifty: bool) -> list[float]:
     if best <= lowest or search.system.prior.rank - search.gamma(best) < 0.5:
         return points  # or the rows decide every direction already
     solvable = not thrifty and search.value_if_any(lowest) > -math.inf
-    best_fit = search.terms(lowest)[1] if solvable else math.inf
+    best_fit = search.best_fit(lowest) if solvable else math.inf
     while (x := points[-1]) > lowest and len(points) < _MOST_STRIDES:
         ahead = max(x - _STRIDE, lowest)
-        if search.terms(x)[0] + best_fit < search.value(best):
+        if search.terms(x).volume + best_fit < search.value(best):
             break
         if search.value_if_any(ahead) == -math.inf:
             break

@@ -6,12 +6,14 @@ of u is (ν + 1) / (ν + r²/σ²). Refitting with those weights climbs to a mod
 
 import math
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._labels import Labels
 from gmrf._types import Floats
+from gmrf.regression._evidence import Search
 from gmrf.regression._learning import learn
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._prior import Prior
@@ -21,7 +23,7 @@ from gmrf.regression._statistics import Statistics
 from gmrf.regression._store import Store
 
 _TOLERANCE = {"direct": 1e-7, "iterative": 1e-4}  # above what the solves leave in a weight
-_MOST_ROUNDS = 1000
+_MOST_ROUNDS, _LOOSE_ROUNDS = 1000, 20
 
 
 class RobustPosterior(Posterior):
@@ -41,38 +43,67 @@ class RobustPosterior(Posterior):
 
 
 def fit_robustly(settings: Settings, rows: Rows, columns: Labels) -> RobustPosterior:
-    nu, prior = settings.noise_df, Prior(settings, columns)
-    assert nu is not None
+    assert settings.noise_df is not None
     weights = rows.weights * settings.forgetting ** np.arange(len(rows.y) - 1, -1, -1)
     if not weights.any():
         raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
-    empty = Store(Statistics.empty(len(columns), settings.fit_intercept))
-    count, u, guess = float(weights.sum()), _first_weights(rows.y, weights, nu), None
-    for _ in range(_MOST_ROUNDS):
-        store = empty.plus(rows._replace(weights=weights * u))
-        posterior = RobustPosterior(settings, store, columns, prior)
-        posterior.row_weights, posterior._count = u, count
-        variances, solution = learn(posterior.system, settings, count, guess)
-        # A search that ended on a floor cannot see from there whether it still should.
-        guess = None if variances.notice else solution.ratio
-        u = (nu + 1) / (nu + np.square(rows.y - solution.predict(rows.X)) / variances.noise)
-        tolerance = _TOLERANCE[posterior.method]
-        if np.abs(u - posterior.row_weights)[weights > 0].max() <= tolerance:
-            break
-    else:
+    rows, prior = rows._replace(weights=weights), Prior(settings, columns)
+    first = _first_weights(rows.y, weights, settings.noise_df)
+    posterior, settled = _reweighted(settings, prior, rows, first)
+    if loose := _looser(posterior):
+        # While outliers inflate the noise, the prior can silence a column for good.
+        with suppress(np.linalg.LinAlgError):
+            start = _reweighted(loose, prior, rows, first, _LOOSE_ROUNDS)[0].row_weights
+            rival = _reweighted(settings, prior, rows, start)
+            if rival[0].log_evidence() > posterior.log_evidence() + 1e-3:
+                posterior, settled = rival
+    if not settled:
         message = (
             f"The Student-t weights were still moving after {_MOST_ROUNDS} rounds. "
             "Raise noise_df, or give noise_var."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    variances.warn()
+    posterior.variances.warn()
+    return posterior
+
+
+def _looser(posterior: RobustPosterior) -> Settings | None:
+    """Settings with a vague prior, if the learned one decides something that the rows could."""
+    settings, system = posterior.settings, posterior.system
+    if settings.prior_var is not None or posterior.method != "direct":
+        return None
+    search = Search(system, settings, posterior.count)
+    undecided = system.prior.rank - system.determined(posterior.solution)
+    if undecided < 0.5 or search.freedom < 2 * system.d:
+        return None
+    return settings._replace(prior_var=10 * search.size / search.scales.min())
+
+
+def _reweighted(
+    settings: Settings, prior: Prior, rows: Rows, u: Floats, rounds: int = _MOST_ROUNDS
+) -> tuple[RobustPosterior, bool]:
+    """From the multipliers u, and whether they settled."""
+    nu, weights, guess = settings.noise_df, rows.weights, None
+    assert nu is not None
+    empty, count = Store(Statistics.empty(prior.d, settings.fit_intercept)), float(weights.sum())
+    for _ in range(rounds):
+        store = empty.plus(rows._replace(weights=weights * u))
+        posterior = RobustPosterior(settings, store, prior.given_columns, prior)
+        posterior.row_weights, posterior._count = u, count
+        variances, solution = learn(posterior.system, settings, count, guess)
+        # A search that ended on a floor cannot see from there whether it still should.
+        guess = None if variances.notice else solution.ratio
+        u = (nu + 1) / (nu + np.square(rows.y - solution.predict(rows.X)) / variances.noise)
+        change = np.abs(u - posterior.row_weights)[weights > 0].max()
+        if settled := bool(change <= _TOLERANCE[posterior.method]):
+            break
     posterior.variances, posterior.solution = variances, solution
     u, a = posterior.row_weights, (nu + 1) / 2
     constant = (
         math.lgamma(a) - math.lgamma(nu / 2) + nu / 2 * math.log(nu / 2 / a) - math.log(a) / 2
     )
     posterior._bound = float(weights @ (constant + a * np.log(u) + a - nu / 2 * u))
-    return posterior
+    return posterior, settled
 
 
 def _first_weights(y: Floats, weights: Floats, nu: float) -> Floats:

@@ -344,3 +344,27 @@ def test_the_highest_maximum_is_found_when_columns_are_correlated(method, seeds)
         assert found > max(rest) - 0.05
         several += (np.diff(np.sign(np.diff(rest))) == -2).sum() > 1
     assert several >= len(seeds) / 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_outliers_do_not_let_the_prior_silence_small_columns(seed):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(60, 8))
+    X, y = Z * 10 ** rng.uniform(-3, 3, 8), Z @ rng.normal(size=8) + 0.1 * rng.normal(size=60)
+    y[:3] += 50
+    assert BayesianRegression(noise_df=3).fit(X, y).score(X[3:], y[3:]) > 0.98
+
+
+def test_the_best_noise_is_found_under_a_prior_that_is_too_tight():
+    rng = np.random.default_rng(22)
+    X = rng.normal(size=(50, 3))
+    y = 14.3 * X.sum(axis=1) + 0.1 * rng.normal(size=50)
+    best = max(dense_fit(X, y, 1.0, noise).evidence for noise in np.geomspace(1e-3, 1e4, 60))
+    assert BayesianRegression(prior_var=1.0).fit(X, y).log_evidence_ >= best
+
+
+def test_an_evidence_that_goes_flat_is_reported_as_an_exact_fit():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(10, 100)) * 10 ** rng.uniform(-2, 2, 100)
+    with pytest.warns(ConvergenceWarning, match="fitted exactly"):
+        BayesianRegression().fit(X, X @ rng.normal(size=100) + rng.normal(size=10)).predict(X)

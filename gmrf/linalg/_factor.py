@@ -149,7 +149,10 @@ class _UpdatedFactor(Factor):
 
     @cached_property
     def matrix(self) -> Symmetric:  # type: ignore[override]
-        return self._base.matrix.plus_entries(*gram_entries(self._A))
+        return _plus_gram(self._base.matrix, self._A)
+
+    def refactor(self, P: MatrixLike) -> Factor:
+        return self._base.refactor(P)
 
     def _updated(self, rows: Sparse) -> Factor:
         return _updated(self._base, self.solver, sp.vstack([self._A, rows], format="csr"), rows)
@@ -161,6 +164,16 @@ def _updated(base: Factor, solver: UpdatedSolver, A: Sparse, new: Sparse) -> Fac
     fills_in = fill > max(10 * base.matrix.pattern.nnz, 2 * A.shape[0] * base.n, 2**20)
     for _, C in dense_blocks(new):
         if (after := solver.plus(C, insist=fills_in and base.engine != "iterative")) is None:
-            return factorize(base.matrix.plus_entries(*gram_entries(A)), base._asked)
+            return factorize(_plus_gram(base.matrix, A), base._asked)
         solver = after
     return _UpdatedFactor(base, A, solver)
+
+
+def _plus_gram(matrix: Symmetric, A: Sparse) -> Symmetric:
+    try:
+        return matrix.plus_entries(*gram_entries(A))
+    except MemoryError:
+        raise MemoryError(
+            "P + CCᵀ is too dense to form. It is needed for its own pattern, on the iterative "
+            "engine, and where CᵀP⁻¹C passes 1e13, which leaves an update no digits."
+        ) from None

@@ -79,7 +79,7 @@ def from_entries(n: int, rows: Ints, columns: Ints, values: Floats) -> Symmetric
 
 def from_triangles(matrix: Sparse) -> Symmetric:
     """(M + Mᵀ) / 2 for a trusted square matrix, keeping its stored zeros."""
-    entries = matrix.tocoo()
+    entries = matrix.tocsr().tocoo()  # summing duplicates first leaves both triangles the same bits
     i, j, half = entries.row, entries.col, entries.data / 2
     return from_entries(matrix.shape[0], np.r_[i, j], np.r_[j, i], np.r_[half, half])
 

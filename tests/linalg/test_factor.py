@@ -187,6 +187,7 @@ def test_a_dense_update_of_a_large_matrix_is_never_formed():
     expected[7] = (1 + others) / (1 + terms.sum()) / d[7]
     for twin in (factor, pickle.loads(pickle.dumps(factor))):
         assert_allclose(twin.inverse_diagonal(), expected, rtol=1e-9)
+    close(factor.refactor(sp.diags_array(2 * d)).inverse_diagonal(), 0.5 / d)
     assert_allclose(factor.logdet(), np.log(d).sum() + np.log1p(terms.sum()), rtol=1e-12)
     assert_allclose(factor.selected_inverse(sp.eye_array(n)).data, expected, rtol=1e-9)
     close(factor.solve(np.ones(n)), 1 / d - c / d * (c / d).sum() / (1 + terms.sum()), 1e-9)

@@ -218,3 +218,9 @@ def test_loading_a_field_imports_no_heavy_library(tmp_path):
     priors.iid(2).relabel(["a", "b"]).save(path := tmp_path / "field.npz")
     code = "import sys, gmrf; gmrf.load(sys.argv[1]); print({'pandas', 'sklearn'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "set()"
+
+
+def test_a_marginal_that_is_flat_up_to_rounding_loads(tmp_path):
+    g = priors.seasonal(20, 4).marginal([0, 2, 9, 10])
+    g.save(tmp_path / "field.npz")
+    assert np.array_equal(gmrf.load(tmp_path / "field.npz").P.toarray(), g.P.toarray().T)

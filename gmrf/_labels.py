@@ -159,17 +159,24 @@ class Labels(Sequence[Any]):
             raise ValueError(f"Each label may appear once, but {listing(self[twice])} repeats.")
         return found
 
-    def ordered(self, values: Any, picked: Ints | None = None) -> Any:
+    def ordered_rows(self, values: Any, picked: Ints | None = None, at: At = None) -> Any:
+        """``ordered``, for a DataFrame's index."""
+        return self.ordered(values.T, picked, at).T if hasattr(values, "iloc") else values
+
+    def ordered(self, values: Any, picked: Ints | None = None, at: At = None) -> Any:
         """A Series, or a DataFrame's columns, matched by name to these labels or the picked ones.
 
-        Anything else is read by position, as is an index that only numbers rows.
+        Anything else is read by position, as is an index that only numbers rows, or one that
+        the values share with the Series ``at`` that picked them.
         """
         if not hasattr(values, "iloc"):
             return values
         names = _packed(values.axes[-1])
         wanted = np.arange(self._n) if picked is None else picked
         numbered = names.dtype != object
-        if len(names) != len(wanted) or (numbered and (picked is not None or _is_count(names))):
+        if len(names) != len(wanted) or (numbered and _is_count(names)):
+            return values
+        if numbered and _shares_rows(values, at):
             return values
         found = self.find(names)
         if (found == wanted).all() or (found < 0).all():
@@ -177,7 +184,8 @@ class Labels(Sequence[Any]):
         order = np.empty(len(wanted), np.int64)
         order[np.argsort(wanted, kind="stable")] = np.argsort(found, kind="stable")
         matches = (found[order] == wanted).all()
-        if matches and not self.is_default:
+        shuffled_rows = numbered and self.is_default and _is_count(np.sort(names))
+        if matches and not shuffled_rows:
             return values.take(order, axis=values.ndim - 1)
         if matches:
             raise ValueError(
@@ -191,6 +199,10 @@ class Labels(Sequence[Any]):
             f"{listing(self[np.setdiff1d(wanted, found)])} and has "
             f"{listing(names[~np.isin(found, wanted)])}. Call .to_numpy() to go by position."
         )
+
+
+def _shares_rows(values: Any, at: Any) -> bool:
+    return hasattr(at, "iloc") and at.dtype != bool and at.index.equals(values.axes[-1])
 
 
 def as_list(labels: Any) -> Any:

@@ -11,8 +11,8 @@ from gmrf._types import Bools, Floats, Sparse
 from gmrf.field._blocks import row_norms
 from gmrf.field._subspace import combine, split_rows
 
-# How far Ax may lie from e, relative to the size of its terms.
-_SLACK = 1e-9
+# How far Ax may lie from e, relative to the size of its terms. One variable needs no sum.
+_SLACK, _PIN_SLACK = 1e-9, 1e-13
 
 
 class Constraints(NamedTuple):
@@ -30,6 +30,11 @@ def joined(*parts: Constraints | None) -> Constraints | None:
     return Constraints(sp.vstack(A, format="csr"), np.concatenate(e))
 
 
+def slack(A: Sparse, sizes: Floats) -> Floats:
+    """How far each row may miss, given the sizes of its terms along their first axis."""
+    return (np.where(np.diff(A.indptr) == 1, _PIN_SLACK, _SLACK) * sizes.T).T
+
+
 def moved(constraints: Constraints, delta: Floats) -> Constraints:
     """The constraints on x + delta. A step along the support leaves e exactly as it was."""
     A, e = constraints
@@ -39,15 +44,15 @@ def moved(constraints: Constraints, delta: Floats) -> Constraints:
 
 
 def reduced(
-    given: Constraints | None, labels: Labels, sizes: Floats | None = None
+    given: Constraints | None, labels: Labels, allowed: Floats | None = None
 ) -> Constraints | None:
-    """Without redundant rows. ``sizes`` are those of the terms that were summed to make e."""
+    """Without redundant rows. ``allowed`` is their ``slack``, if e is what remains of a sum."""
     if given is None:
         return None
     A, e = given
     T, Y = split_rows(A)
-    sizes = np.abs(e) if sizes is None else sizes
-    broken = np.flatnonzero(np.abs(Y @ e) > _SLACK * (abs(Y) @ sizes))
+    allowed = slack(A, np.abs(e)) if allowed is None else allowed
+    broken = np.flatnonzero(np.abs(Y @ e) > abs(Y) @ allowed)
     if len(broken):
         involved = np.unique(A[Y[broken[:1]].indices].indices)
         where = f" on {listing(labels[involved])}" if len(involved) else ""
@@ -62,6 +67,6 @@ def satisfied(constraints: Constraints, X: Floats) -> Bools:
     """Whether each column of X meets the constraints, to rounding."""
     A, e = constraints.A, constraints.e[:, None]
     size = np.abs(X)
-    slack = _SLACK * (abs(A) @ size + np.abs(e))
-    slack += 1e-13 * np.outer(row_norms(A), size.max(axis=0))
-    return (np.abs(A @ X - e) <= slack).all(axis=0)
+    allowed = slack(A, abs(A) @ size + np.abs(e))
+    allowed += 1e-13 * np.outer(row_norms(A), size.max(axis=0))
+    return (np.abs(A @ X - e) <= allowed).all(axis=0)

@@ -84,7 +84,7 @@ class Gaussian(ABC):
 
     def _fixed(self, at: At, values: ArrayLike) -> tuple[Ints, Floats]:
         positions = self.labels.positions(at, distinct=True)
-        values = self.labels.ordered(values, positions)
+        values = self.labels.ordered(values, positions, at)
         return positions, as_vector(values, len(positions), "values")
 
     def _var_at(self, positions: Ints) -> Floats:

@@ -74,7 +74,7 @@ class GMRF(Gaussian):
         names = None if labels is None else as_labels(labels)
         matrix = as_symmetric(P, labels=names)
         names = as_labels(names, matrix.n)
-        null, prior_null = null_spaces(null_space, matrix, names)
+        null, prior_null = null_spaces(names.ordered_rows(null_space), matrix, names)
         J = np.zeros(matrix.n) if J is None else as_vector(names.ordered(J), matrix.n, "J")
         natural = Natural(matrix, J, names, engine, null=null, prior_null=prior_null)
         if mean is not None:
@@ -273,7 +273,7 @@ class GMRF(Gaussian):
             self._density.refuse_unknown_null_space()
             return self
         rows = linear_map(A, at, self.labels)
-        e = self.labels.ordered(e, rows.indices) if A is None else e
+        e = self.labels.ordered(e, rows.indices, at) if A is None else e
         rows.eliminate_zeros()
         target = as_vector(0.0 if e is None else e, rows.shape[0], "e")
         if not len(target):

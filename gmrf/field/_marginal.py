@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._blocks import compact, gram, inverse_and_logdet, scale_rows
-from gmrf.field._constraints import Constraints, reduced
+from gmrf.field._constraints import Constraints, moved, reduced
 from gmrf.field._covariance import Covariance, flat_directions
 from gmrf.field._natural import Natural
 from gmrf.field._packing import inverse_form
@@ -30,9 +30,11 @@ def marginal(natural: Natural, keep: Ints) -> Natural:
         natural = natural.conditioned(pinned[gone], values[gone])
     if len(keep) == natural.n:
         return natural.embedded(natural.labels.take(keep), np.argsort(keep))
-    if natural.constraints is None and (about := natural.about()):
+    if about := natural.about():
         point, rest = about  # seen from there, J has all its digits
-        return _schur_complement(replace(natural, J=rest), keep).shifted(point[keep])
+        held = natural.constraints and moved(natural.constraints, -point)
+        near = replace(natural, J=rest, constraints=held)
+        return _schur_complement(near, keep).shifted(point[keep])
     return _schur_complement(natural, keep)
 
 

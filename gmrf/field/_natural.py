@@ -10,7 +10,7 @@ from gmrf._checks import require_finite
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._blocks import spread, sums
-from gmrf.field._constraints import Constraints, joined, moved, reduced
+from gmrf.field._constraints import Constraints, joined, moved, reduced, slack
 from gmrf.field._null import are_levels
 from gmrf.field._observation import Observation
 from gmrf.field._subspace import unseen, with_rows
@@ -131,7 +131,7 @@ class Natural:
         if self.constraints is not None:
             A, e = self.constraints
             left = Constraints(A[:, rest], moved(self.constraints, -x).e)
-            constraints = reduced(left, part.labels, np.abs(e) + abs(A) @ np.abs(x))
+            constraints = reduced(left, part.labels, slack(A, np.abs(e) + abs(A) @ np.abs(x)))
         J, about = self.given(fixed, values)
         part = replace(part, J=J[rest], constraints=constraints)
         return part.near(about and (about[0][rest], about[1][rest]))

@@ -121,7 +121,8 @@ def observed_rows(
     m, columns = rows.shape[0], [y, *others]
     if A is None:
         picked = None if at is None else rows.indices
-        columns = [labels.ordered(c, picked) if getattr(c, "ndim", 0) == 1 else c for c in columns]
+        columns = [labels.ordered_rows(column, picked, at) for column in columns]
+        columns[1:] = [_by_column(column, labels, picked, at) for column in columns[1:]]
     values = np.atleast_1d(as_floats(columns[0], "y", missing=True))
     if values.shape != (m,):
         raise ValueError(
@@ -129,6 +130,11 @@ def observed_rows(
         )
     seen = np.flatnonzero(~np.isnan(values))
     return rows[seen] if len(seen) < m else rows, values, seen, columns[1:]
+
+
+def _by_column(values: Any, labels: Labels, picked: Ints | None, at: At) -> Any:
+    """A covariance has the labels along its columns too."""
+    return labels.ordered(values, picked, at) if hasattr(values, "columns") else values
 
 
 def as_observation(

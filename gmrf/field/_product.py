@@ -37,7 +37,21 @@ def product(left: Natural, right: Natural) -> Natural:
     field = Natural(matrix, J, labels, left.engine, constraints, null, prior_null, total)
     if _is_intrinsic(left) or len(labels) == left.n + right.n:
         return field.near(_about(a, b))
-    return field.near(_about(b, a)) if _is_intrinsic(right) else field
+    if _is_intrinsic(right):
+        return field.near(_about(b, a))
+    points = [_about(*pair) for pair in ((a, b), (b, a)) if pair[0].about()]
+    return field.near(_nearest(field, points)) if points else field
+
+
+def _nearest(field: Natural, points: list[About]) -> About:
+    """The one that leaves least to solve for, which may be zero itself."""
+    root = np.sqrt(np.maximum(field.scales(), np.finfo(float).tiny))
+
+    def distance(about: About) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.abs((field.J if about is None else about[1]) / root).max(initial=0))
+
+    return min([None, *points], key=distance)
 
 
 def _about(prior: Natural, data: Natural) -> About:

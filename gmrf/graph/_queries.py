@@ -75,7 +75,7 @@ def partial_correlations(g: GMRF) -> Sparse:
     g = as_field(g)
     if (A := constraint_rows(g)).shape[0]:
         raise ValueError(
-            f"A constraint couples {listing(g.labels[np.unique(A.indices)])}: given all other "
+            f"Constraints hold {listing(g.labels[np.unique(A.indices)])}: given all other "
             "variables they are fixed or perfectly correlated. For the partial correlations "
             "without the constraints, pass gmrf.GMRF(g.P)."
         )

@@ -105,3 +105,27 @@ def test_a_pinned_prior_serves_a_regression():
     posterior = prior.observe(y, X, noise_var=0.5)
     close(model.coef_, posterior.mean())
     close(model.predict(X, return_std=True, include_noise=False)[1], posterior.std(X))
+
+
+def test_large_pinned_values_that_differ_contradict_each_other():
+    g, time = priors.ar(5, 0.5), 1.7e9
+    pinned = g.constrain(e=time, at=[0])
+    for contradiction in (
+        lambda: g.constrain(e=[time, time + 1], at=[0, 0]),
+        lambda: pinned * g.constrain(e=time + 1, at=[0]),
+        lambda: pinned.condition([0], [time + 1]),
+    ):
+        with pytest.raises(ValueError, match="contradict"):
+            contradiction()
+    assert np.isfinite(pinned.logpdf(pinned.sample(rng=0)))
+
+
+def test_a_far_mean_survives_products_and_constrained_marginals():
+    far = 5e6
+    g = priors.ar(2000, [1.98, -0.9801]).shift(far)
+    near = g * priors.iid(1).shift(far), priors.iid(1).shift(far) * g, g * g
+    held = g.constrain(e=far, at=[0]), g.constrain([[1, 1]], 2 * far, at=[0, 7])
+    for field in (*near, *(one.marginal(range(0, 2000, 50)) for one in held)):
+        assert np.abs(field.mean() - far).max() < 1e-6
+    vague = priors.iid(1, var=1e20).shift(1e9) * priors.iid(1, var=1e-10)
+    assert abs(vague.mean()[0]) < 1e-15

@@ -61,7 +61,7 @@ def test_partial_correlations_are_those_given_all_others():
 
 def test_unanswerable_questions_are_refused():
     g = priors.random_walk(4)
-    with pytest.raises(ValueError, match="A constraint couples 0, 1, 2, 3"):
+    with pytest.raises(ValueError, match="Constraints hold 0, 1, 2, 3"):
         partial_correlations(g.constrain())
     with pytest.raises(gmrf.NotPositiveDefiniteError, match="'a', 'b'"):
         partial_correlations(GMRF([[1, 2], [2, 1]], labels=["a", "b"]))

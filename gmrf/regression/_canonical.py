@@ -114,4 +114,4 @@ def _sort(
             columns[used], values[used] = placed[t], sums[t]
             used += placed[t] >= 0
         counts[i + 1] = used - before
-    return used
+    return int(used)

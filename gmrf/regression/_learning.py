@@ -65,7 +65,7 @@ def _summit(
     search.terms(x)  # while its factor is at hand
     # On the way to an exact fit, the evidence can go flat to rounding before the floor.
     flat = not converged and math.isclose(*search.balance(x), abs_tol=1e-4)
-    exact = flat and search.at(x).residual < 1e3 * ROUNDING * search.size
+    exact = search.noise_var is None and search.at(x).residual < 1e-4 * search.at(x).noise
     return x, search.result(x, x <= floor or exact, x >= ceiling, converged or flat)
 
 

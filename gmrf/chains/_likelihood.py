@@ -28,6 +28,7 @@ class Likelihood:
         self.rows = rows_of(model, y)
         changed = self.fields & {"observation", "observation_offset", "noise_corr"}
         self._same_rows = not changed and is_diagonal(model.noise_var)
+        self._rounding = _rounding(y)
 
     def joined(self, attribute: str) -> Floats:
         return np.array([value for part, _ in self.parts for value in getattr(part, attribute)])
@@ -38,7 +39,7 @@ class Likelihood:
             part.write(theta[span], arrays)
         return arrays
 
-    def __call__(self, theta: Floats) -> tuple[float, Floats]:
+    def __call__(self, theta: Floats) -> tuple[float, Floats, None, float]:
         arrays = self.arrays(theta)
         model = Model(**arrays)
         if self._same_rows:
@@ -49,7 +50,7 @@ class Likelihood:
         gradient = np.empty(len(theta))
         for part, span in self.parts:
             gradient[span] = part.slope(theta[span], arrays, slopes)
-        return value, gradient
+        return value, gradient, None, self._rounding
 
     def value(self, theta: Floats) -> float:
         model = Model(**self.arrays(theta))
@@ -63,3 +64,11 @@ class Likelihood:
     def _start_of(self, model: Model) -> Start:
         moving = "transition" in self.fields
         return self.start._replace(pattern=pattern_of(model.transition)) if moving else self.start
+
+
+def _rounding(y: Floats) -> float:
+    """The error of the log-likelihood, where y's level dwarfs its steps and innovations cancel."""
+    level = np.fmax.reduce(np.abs(y), axis=0, initial=0)
+    step = np.fmax.reduce(np.abs(np.diff(y, axis=0)), axis=0, initial=0)
+    ratio = float((level / np.where(step > 0, step, np.inf)).max())
+    return min(10 * np.finfo(float).eps * ratio * y.size**0.5, 1e-3)

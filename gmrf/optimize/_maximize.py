@@ -43,7 +43,8 @@ def maximize(
         ``x ↦ (value, gradient)``. Anywhere but at the start it may raise ``LinAlgError``, such as
         `NotPositiveDefiniteError`, or return a value that is not finite. It may go on with
         ``curvature``, positive semidefinite and near minus the Hessian, which saves two thirds of
-        the evaluations, and ``rounding``, the error of value and gradient. The rest is passed on.
+        the evaluations, or None; and ``rounding``, the error of value and gradient. The rest is
+        passed on.
     start, lower, upper : array_like
         The start is moved into the box. A bound may be one number for all parameters.
     tolerance : float

@@ -62,6 +62,7 @@ class Search:
         if len(returned) > 2:
             curvature, rounding = returned[2:4]
             gradient[np.abs(gradient) < min(rounding, 0.1)] = 0
+        if curvature is not None:
             curvature = curvature + np.diag(1e-7 * curvature.diagonal() + rounding + 1e-12)
         return Point(x, float(value), gradient, curvature, rounding, returned)
 

@@ -20,7 +20,7 @@ def assert_exact_gradient(chain, y, free):
     model = chain._model
     likelihood = Likelihood(model, chain._start, y, unknowns(model, chain._parameters, y, free))
     theta = np.random.default_rng(0).normal(0, 0.01, len(likelihood.joined("names")))
-    value, gradient = likelihood(theta)
+    value, gradient, *_ = likelihood(theta)
     steps = 1e-5 * np.eye(len(theta))
     slopes = [(likelihood.value(theta + h) - likelihood.value(theta - h)) / 2e-5 for h in steps]
     assert_allclose(value, likelihood.value(theta), rtol=1e-12)
@@ -99,6 +99,14 @@ def test_the_fit_follows_the_units_of_the_data(unit, origin):
     plain, scaled = chains.trend().fit(y), chains.trend().fit(unit * y + origin)
     for name, value in plain.parameters.items():
         assert_allclose(scaled.parameters[name], unit**2 * value, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_fit_converges_on_data_far_from_zero(seed):
+    y = chains.trend(0.5, 0.01).simulate(300, rng=seed).observations + 1e10
+    near, far = chains.trend().fit(y - 1e10), chains.trend().fit(y)
+    assert far.fit_report.converged
+    assert_allclose(far.loglik(y - 1e10), near.fit_report.loglik, rtol=0, atol=1e-5)
 
 
 def test_parameters_are_recovered_and_rebuild_the_chain():

@@ -5,6 +5,7 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import psutil
@@ -97,7 +98,7 @@ def small():
 
 def cube():
     our_mean(*observed_cube(10))
-    ratio = compare("200³ grid", *observed_cube(200), timer=once)
+    ratio = compare("200³ grid", *observed_cube(200), timer=partial(best_time, least=1))
     target("mean on a 200³ grid against SciPy's cg", ratio, at_least=2)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         target("its peak memory", pool.submit(peak_memory, 200).result(), at_most=4, unit="GB")

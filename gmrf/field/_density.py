@@ -54,7 +54,7 @@ class Density:
 
     def refuse_unknown_null_space(self) -> None:
         """For ``constrain()`` with nothing to remove. Factorizes unless P is plainly definite."""
-        if self.natural.logdet is not None or self.natural.matrix.dominance > 1e-9:
+        if self.natural.logdet is not None or self.natural.matrix.is_plainly_definite:
             return
         try:
             _ = self.covariance

@@ -61,6 +61,8 @@ def _laplacian_levels(matrix: Symmetric) -> Sparse | None:
     """The level of each component on which P is a graph Laplacian: it has no other null vector."""
     if -np.inf < matrix.dominance and abs(matrix.dominance) > ROUNDING:
         return None
+    if matrix.is_plainly_definite:
+        return None
     pattern, values, diagonal = matrix.pattern, matrix.values, matrix.diagonal()
     rounding = np.finfo(float).eps * (pattern.degrees + 8) * diagonal
     balanced = np.abs(np.add.reduceat(values, pattern.indptr[:-1])) <= rounding

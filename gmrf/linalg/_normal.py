@@ -12,7 +12,7 @@ from gmrf._types import Floats
 from gmrf.linalg._definite import check_diagonal
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._lanes import PerColumn, lanes, load, store
-from gmrf.linalg._relaxation import Rows, is_dominant
+from gmrf.linalg._relaxation import Rows
 from gmrf.linalg._symmetric import Symmetric
 from gmrf.linalg._system import System, new_panel
 from gmrf.linalg._threads import parallel
@@ -48,7 +48,7 @@ class NormalEquations(System):
         total, diagonal = float(weights.sum()), squares + prior.diagonal()
         self.diagonal = np.append(diagonal, total) if intercept else diagonal
         check_diagonal(self.diagonal, self.diagonal)
-        self.definite = is_dominant(prior)
+        self.definite = prior.is_plainly_definite
 
         mean = sums / total if total else sums
         scale = 1 / np.sqrt(np.maximum(diagonal - sums * mean, 1e-8 * diagonal))

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gmrf._memory import require_memory
-from gmrf._types import Bools, Floats, Ints
-from gmrf.linalg._definite import EPS, check_diagonal
+from gmrf._types import Floats, Ints
+from gmrf.linalg._definite import check_diagonal
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._lanes import PerColumn, lanes, load, store
 from gmrf.linalg._symmetric import Symmetric
@@ -24,8 +24,6 @@ from gmrf.linalg._threads import parallel, threads_for
 
 # Between the best for lattices, 1.6, and for irregular graphs, 1.2.
 _OMEGA = 1.4
-# A share of the diagonal that is clearly more than rounding.
-_CLEAR = 1e-6
 
 
 class Rows(NamedTuple):
@@ -48,7 +46,7 @@ class Relaxation(System):
 
         self.diagonal, starts = np.empty(n), np.zeros((2, n + 1), np.int32)
         parallel(lambda block: _count(*block, rows, self.diagonal, *starts), blocks, threads)
-        self.definite = is_dominant(matrix)
+        self.definite = matrix.is_plainly_definite
         if not self.definite:
             check_diagonal(matrix.values, self.diagonal)
         self._scale = scale = np.sqrt(_OMEGA) / np.sqrt(self.diagonal)
@@ -85,35 +83,6 @@ class Relaxation(System):
             return Q, over_blocks(_forward, *D.shape, threads, self._lower, D, both, Q)
 
         return apply
-
-
-def is_dominant(matrix: Symmetric) -> bool:
-    """Whether no row outweighs its diagonal, and each is linked to one that clearly falls short.
-
-    That proves P positive definite (Taussky, 1949), as for an observed graph Laplacian.
-    """
-    if not -16 * EPS <= matrix.dominance <= _CLEAR:
-        return matrix.dominance > _CLEAR
-    rows = Rows(matrix.pattern.indptr, matrix.pattern.indices, matrix.values)
-    linked = np.zeros(matrix.n, bool)
-    return any(_link(rows, linked, sweep % 2 == 1) == 0 for sweep in range(8))
-
-
-@bare_kernel
-def _link(P: Rows, linked: Bools, backwards: bool) -> int:
-    """Mark the rows that are clearly dominant or next to a marked one. Returns how many remain."""
-    n, left = len(linked), 0
-    for step in range(n):
-        i = n - 1 - step if backwards else step
-        if not linked[i]:
-            diagonal = loose = 0.0
-            for p in range(P.indptr[i], P.indptr[i + 1]):
-                j = P.indices[p]
-                diagonal += P.values[p] if j == i else 0.0
-                loose += 0.0 if j == i or linked[j] else abs(P.values[p])
-            linked[i] = loose < (1 - _CLEAR) * diagonal
-            left += not linked[i]
-    return left
 
 
 @bare_kernel

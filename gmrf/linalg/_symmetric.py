@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import Bools, Floats, Ints, Sparse
 from gmrf.linalg._jit import bare_kernel
 from gmrf.linalg._pattern import Pattern, intern
 
 MOST_ENTRIES = 2**31 - 1
+_CLEAR = 1e-6  # a share of the diagonal that is clearly more than rounding
 
 
 class Symmetric:
@@ -30,6 +31,22 @@ class Symmetric:
     def dominance(self) -> float:
         """minᵢ 1 − Σⱼ≠ᵢ|Pᵢⱼ| / Pᵢᵢ. By Gershgorin, no scaled eigenvalue lies below it."""
         return _dominance(self.pattern.indptr, self.pattern.indices, self.values)
+
+    @cached_property
+    def is_plainly_definite(self) -> bool:
+        """Whether no row outweighs its diagonal, and each is linked to one that falls short.
+
+        That proves it positive definite (Taussky, 1949), as for an observed graph Laplacian.
+        """
+        if not -16 * np.finfo(float).eps <= self.dominance <= _CLEAR:
+            return self.dominance > _CLEAR
+        arrays, left = (self.pattern.indptr, self.pattern.indices, self.values), self.n
+        linked = np.zeros(self.n, bool)
+        for sweep in range(8):
+            before, left = left, _link(*arrays, linked, sweep % 2 == 1)
+            if left in (0, before):
+                break
+        return not left
 
     def plus_diagonal(self, extra: Floats) -> "Symmetric":
         values = self.values.copy()
@@ -108,6 +125,23 @@ def _dominance(indptr: Ints, indices: Ints, values: Floats) -> float:
         margin = 2.0 - total / diagonal
         dominance = margin if margin < dominance else dominance
     return dominance
+
+
+@bare_kernel
+def _link(indptr: Ints, indices: Ints, values: Floats, linked: Bools, backwards: bool) -> int:
+    """Mark the rows that are clearly dominant or next to a marked one. Returns how many remain."""
+    n, left = len(linked), 0
+    for step in range(n):
+        i = n - 1 - step if backwards else step
+        if not linked[i]:
+            diagonal = loose = 0.0
+            for p in range(indptr[i], indptr[i + 1]):
+                j = indices[p]
+                diagonal += values[p] if j == i else 0.0
+                loose += 0.0 if j == i or linked[j] else abs(values[p])
+            linked[i] = loose < (1 - _CLEAR) * diagonal
+            left += not linked[i]
+    return left
 
 
 def gram_entries(A: Sparse, weights: Floats | None = None) -> tuple[Ints, Ints, Floats]:

@@ -59,7 +59,9 @@ def band(
     if isinstance(x, Axes) and ax is None:
         x, ax = None, x
     width, legend = half_width(level), as_flag(legend, "legend")
-    if color is not None and not is_color_like(color):
+    if color is not None and not (
+        isinstance(color, str | tuple | list | np.ndarray) and is_color_like(color)
+    ):
         raise ValueError(f"color must be a matplotlib colour, such as 'C1', not {color!r:.40}.")
     index, mean, std, name = estimates(g, at, state)
     index, places = _places(index if x is None else _as_index(x, len(mean)))

@@ -157,10 +157,11 @@ def of_null_space(natural: Natural, A: Sparse) -> Correction:
     return Correction(factor, Z, inverse, logdet - extra)
 
 
-def of_constraints(natural: Natural, A: Sparse) -> Correction | None:
+def of_constraints(natural: Natural, A: Sparse, most_growth: float) -> Correction | None:
     """Anchor the constraints themselves, which may fix a null space that nobody declared.
 
-    Then Z = P̃⁻¹[Aᵀ, E] and M = [Aᵀ, E]ᵀZ − diag(0, C⁻¹). None if the field is not proper.
+    Then Z = P̃⁻¹[Aᵀ, E] and M = [Aᵀ, E]ᵀZ − diag(0, C⁻¹). None if the field is not proper,
+    which shows as a variance that grows by more than ``most_growth`` when its anchor is released.
     """
     (k, n), V, weights = A.shape, natural.null, anchor_weights(natural)
     anchored = anchors(A if V is None else span(sp.vstack([A, V], "csr")), weights)
@@ -174,7 +175,7 @@ def of_constraints(natural: Natural, A: Sparse) -> Correction | None:
         return None
     # −M⁻¹ at the anchors is the factor by which releasing them grows the variance.
     growths = [np.linalg.eigvalsh(block) for _, block in square_blocks(-inverse[k:, k:])]
-    proper = all(growth.min() > 0.5 and growth.max() < 1e9 for growth in growths)
+    proper = all(growth.min() > 0.5 and growth.max() < most_growth for growth in growths)
     return Correction(factor, Z, inverse, logdet) if proper else None
 
 

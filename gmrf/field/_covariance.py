@@ -101,7 +101,9 @@ class Covariance:
                 return (only_null and of_levels(natural, A)) or of_null_space(natural, A)
             except NotPositiveDefiniteError as error:
                 refusal = error
-        if natural.constraints is None or not (found := of_constraints(natural, A)):
+        # A caller that asks for this knows the field to be proper, so only lost digits matter.
+        most_growth = 1e12 if nearly_null else 1e9
+        if natural.constraints is None or not (found := of_constraints(natural, A, most_growth)):
             raise refusal
         return found
 

@@ -51,9 +51,11 @@ class FlatColumns:
             if constant[j] and self._centres[j]:
                 others = ["Intercept"]
             cause = f"a combination of {listing(others)}" if others else "zero"
+            large = not constant[j] and others and self._sizes.max() > 1e4 * np.sqrt(m)
+            advice = ", or if a column lies far from zero, as timestamps do, write center(…)"
             raise ValueError(
                 f"The fixed effects are collinear: in the rows with a response, {names[j]!r} is "
-                f"{cause}. Drop it from the formula."
+                f"{cause}. Drop it from the formula{advice * bool(large)}."
             )
         shift = sp.csr_array((self._centres, (np.full(k, self._intercept), np.arange(k))), (k, k))
         shift.eliminate_zeros()

@@ -63,6 +63,7 @@ def require_identifiable(design: Design, A: Sparse, free: Bools) -> None:
         if np.abs(design.flat.residuals(flat, eta)).max() <= 1e-10 * np.abs(eta).max():
             cause = "the fixed effects already fit whatever it could" if eta.any() else "it is zero"
             raise ValueError(
-                f"The variance of {effect.name!r} is not identifiable: in the rows with a "
-                f"response, {cause}. Drop the term or those fixed effects, or give it a var=."
+                f"The term {effect.name!r} is not identifiable: in the rows with a response, "
+                f"{cause}. Drop the term or those fixed effects, or give it a var= and a value "
+                "for each of its other hyperparameters."
             )

@@ -45,11 +45,17 @@ class Search:
     def run(self) -> Optimum:
         best = self._summit(self._start, None)
         for start in list(self._other_starts(best.returned)):
-            with suppress(np.linalg.LinAlgError):  # no model exists there
-                scout = self._climb(start, best.returned, _SCOUTING, 25)
-                if scout.value > best.value + _IN_A_VALLEY**2:
-                    best = self._summit(scout.x, scout.returned)
+            scout = self._scout(start, best)
+            if scout is not None and scout.value > best.value + _IN_A_VALLEY**2:
+                best = self._summit(scout.x, scout.returned)
         return Optimum(best.returned, best.converged, *self._edges(best), self._evaluations)
+
+    def _scout(self, start: Floats, best: Maximum) -> Maximum | None:
+        """A short climb. Where no model exists at the start, from part of the way back."""
+        for share in (0.0, 0.2, 0.4):
+            with suppress(np.linalg.LinAlgError):
+                return self._climb(start + share * (best.x - start), best.returned, _SCOUTING, 25)
+        return None
 
     def _edges(self, best: Maximum) -> tuple[Bools, list[str]]:
         """The hyperparameters on a boundary, and the terms that have vanished with all theirs."""

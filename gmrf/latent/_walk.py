@@ -20,7 +20,10 @@ from gmrf.linalg import selection
 _MOST_STIFFNESS = 2e13
 _TIE = 0.01  # of the median gap
 _KNOTS = 1000
-_MOST_PLAIN_STEPS = 1000
+_MOST_PLAIN_STIFFNESS = 1.01e12  # that of 1,000 even steps
+_FEWEST_HATS = 400  # a shorter walk is stiff at single ties, which hats make worse
+_CROWDED = 0.02  # of the values, in one even cell
+_MOST_CROWDING = 300  # knots to an even cell
 
 
 def random_walk(
@@ -37,7 +40,7 @@ def random_walk(
     It sums to zero. The slope of a second-order walk has a flat prior, unless the formula or an
     earlier term holds it. A ``cyclic`` walk takes even steps, and the first follows the last.
 
-    If values nearly tie, as those of a continuous covariate do, the walk runs over 1,000 even knots
+    If values nearly tie, as those of a continuous covariate do, the walk runs over 1,000 knots
     instead, and the fit says so.
     """
     if (order := as_count(order, "order", least=1)) > 2:
@@ -47,14 +50,18 @@ def random_walk(
 
 
 class _AnyWalk(Constant):
-    """Its variables are its values, or for a long walk of order 2, the weights of nested hats."""
+    """Its variables are its values, or for a stiff walk of order 2, the weights of nested hats."""
 
     _hats: Sparse | None = None
 
     def _take_walk(self, levels: pd.Index, walk: GMRF, times: Floats, cyclic: bool) -> None:
         self._take(levels, walk)
         self.signal = self.held[1:]
-        if self.smooth and len(times) > _MOST_PLAIN_STEPS:
+        if (
+            self.smooth
+            and len(times) >= _FEWEST_HATS
+            and _stiffness(times, 2) > _MOST_PLAIN_STIFFNESS
+        ):
             self._hats, matrix, logdet, self.held, self.signal = in_hats(walk, times, cyclic)
             self.pattern, self._precision = matrix.pattern, Precision(matrix.values, logdet)
 
@@ -75,7 +82,7 @@ class _Walk(Series, _AnyWalk):
         self._axis = Axis(column, frame, order + 1, even=False)
         times, self.smooth = self._axis.times, order == 2
         self._on_knots = _nearly_tied(times, order)
-        self._knots = np.linspace(times[0], times[-1], _KNOTS) if self._on_knots else times
+        self._knots = _knots_for(times) if self._on_knots else times
         walk = priors.random_walk(self._knots, order, scale=True)
         # An end variable is in one difference only, so its precision is that of a step.
         self._end_noise = 1 / walk.P.diagonal()[[0, -1]]
@@ -91,7 +98,7 @@ class _Walk(Series, _AnyWalk):
 
     def doubts(self, theta: Floats) -> list[str]:
         return [
-            f"some values are too close for a step between them, so the walk has {_KNOTS:,} even "
+            f"some values are too close for a step between them, so the walk has {_KNOTS:,} "
             "knots and is linear in between. To choose the steps, round the column."
         ] * bool(self._on_knots)
 
@@ -130,14 +137,29 @@ class _Walk(Series, _AnyWalk):
         return Rows(A, hinges * np.where(place < 0, first, last))
 
 
+def _stiffness(times: Floats, order: int) -> float:
+    gaps = np.diff(times) / np.ptp(times)
+    terms = 1 / gaps
+    if order == 2:
+        terms = (terms[1:] + terms[:-1]) ** 2 / (gaps[1:] + gaps[:-1]) / 2
+    return float(max(terms.sum(), 50 * terms.max()))
+
+
 def _nearly_tied(times: Floats, order: int) -> bool:
     """Whether a few short gaps make the walk too stiff to factorize."""
-    gaps = np.diff(times) / np.ptp(times)
-    stiffness = 1 / gaps
-    if order == 2:
-        stiffness = (stiffness[1:] + stiffness[:-1]) ** 2 / (gaps[1:] + gaps[:-1]) / 2
-    stiff = max(stiffness.sum(), 50 * stiffness.max()) > _MOST_STIFFNESS
-    return bool(stiff and gaps.min() < _TIE * np.median(gaps))
+    gaps = np.diff(times)
+    return _stiffness(times, order) > _MOST_STIFFNESS and gaps.min() < _TIE * np.median(gaps)
+
+
+def _knots_for(times: Floats) -> Floats:
+    """Even, unless that would crowd many values into one cell. Then half follow the quantiles."""
+    even = np.linspace(times[0], times[-1], _KNOTS)
+    if np.histogram(times, even)[0].max() <= max(_CROWDED * len(times), 10):
+        return even
+    edges = np.quantile(times, np.linspace(0, 1, 33))
+    shares = np.diff(edges) / np.ptp(times)
+    places = np.cumsum(np.r_[0, shares + np.minimum(1 / 32, _MOST_CROWDING * shares)])
+    return np.interp(np.linspace(0, places[-1], _KNOTS), places, edges)
 
 
 class _Cycle(_AnyWalk):

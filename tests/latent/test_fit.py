@@ -198,7 +198,7 @@ def test_bad_input_is_named(formula, data, options, message):
 def test_a_walk_smooths_a_continuous_covariate_on_even_knots():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": np.sort(rng.random(2000))}).eval("y = sin(6 * x)")
-    with pytest.warns(UserWarning, match="even knots"):
+    with pytest.warns(UserWarning, match="1,000 knots"):
         fit = gmrf.fit("y ~ 1", data.assign(y=rng.normal(data.y, 0.3)), terms.random_walk("x", 2))
     curve = fit.effects["x"]["estimate"] + fit.fixed["estimate"]["Intercept"]
     assert fit.converged and curve.index.tolist() == data.x.tolist()
@@ -230,3 +230,29 @@ def test_column_names_may_hold_dots():
     assert_allclose(gmrf.fit("log.y ~ a.b", data[:4]).fixed["estimate"], [1.5, 4])
     with pytest.raises(ValueError, match=r"a\.b"):
         gmrf.fit("log.y ~ a.b", data)
+
+
+def test_future_rows_do_not_change_a_rough_walk():
+    t = np.arange(2000)
+    y = 3 * np.sin(t / 600) + 0.5 * np.sin(t * np.pi / 10)
+    y = np.where(t < 1600, y + np.random.default_rng(0).normal(0, 0.2, 2000), np.nan)
+    data, walk = pd.DataFrame({"t": t, "y": y}), [terms.random_walk("t", 2)]
+    short, long = (gmrf.fit("y ~ 1", rows, walk).predict()[:1600] for rows in (data[:1600], data))
+    np.testing.assert_allclose(long.estimate, short.estimate, atol=1e-4)
+    np.testing.assert_allclose(long.sd, short.sd, rtol=1e-3)
+
+
+def test_a_walk_over_a_few_hundred_scattered_values_is_well_conditioned():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=300)
+    data = pd.DataFrame({"x": x, "y": 1 * (rng.logistic(np.sin(2 * x)) > 0)})
+    assert gmrf.fit("y ~ 1", data, [terms.random_walk("x", 2)], family="binomial").converged
+
+
+def test_knots_follow_a_skewed_covariate():
+    rng = np.random.default_rng(0)
+    x = np.exp(2 * rng.normal(size=3000))
+    data = pd.DataFrame({"x": x, "y": np.sin(np.log(x)) + rng.normal(0, 0.1, 3000)})
+    with pytest.warns(UserWarning, match="1,000 knots"):
+        fit = gmrf.fit("y ~ 1", data, [terms.random_walk("x", 2)])
+    assert fit.hyper["noise.var"] < 0.02

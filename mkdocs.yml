@@ -44,3 +44,4 @@ nav:
   - performance.md
   - limits.md
   - architecture.md
+extra_css: [tables.css]

@@ -35,7 +35,8 @@ def learn(
         x = math.log(guess)
     elif system.method == "direct" and search.freedom > 2 * system.d and system.prior.is_iid:
         # With little shrinkage the residuals show the noise, so the first step lands close.
-        x = min(x, max(x - LONGEST_STEP, floor + 5))
+        lower = min(x, max(x - LONGEST_STEP, floor + 5))
+        x = lower if search.value_if_any(lower) > -math.inf else x
     x, found = _summit(search, x, floor, ceiling)
     if guess is None:
         thrifty = isinstance(system, IterativeSystem) and system.product_work > _CHEAP_PRODUCT
@@ -74,9 +75,8 @@ def _approach(search: Search, x: float, floor: float, ceiling: float) -> float:
     value, step, stretch = search.value(x), search.step(x), 1.0
     for _ in range(_MOST_APPROACHES):
         ahead = min(max(x + stretch * step, floor), ceiling)
-        if abs(ahead - x) < _TOLERANCE / 2 or search.value_if_any(ahead) < value - 1e-12 * abs(
-            value
-        ):
+        to_beat = value - 1e-12 * abs(value)
+        if abs(ahead - x) < _TOLERANCE / 2 or search.value_if_any(ahead) < to_beat:
             break
         fall = (step - search.step(ahead)) / (ahead - x)
         x, value, step = ahead, search.value(ahead), search.step(ahead)

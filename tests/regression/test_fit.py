@@ -368,3 +368,13 @@ def test_an_evidence_that_goes_flat_is_reported_as_an_exact_fit():
     X = rng.normal(size=(10, 100)) * 10 ** rng.uniform(-2, 2, 100)
     with pytest.warns(ConvergenceWarning, match="fitted exactly"):
         BayesianRegression().fit(X, X @ rng.normal(size=100) + rng.normal(size=10)).predict(X)
+
+
+def test_large_twin_columns_do_not_stop_the_search_at_its_start():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    y = 0.2 * X.sum(axis=1) + rng.normal(size=200)
+    twin = 5e4 * rng.normal(size=200)
+    model = BayesianRegression().fit(np.c_[X, twin, twin], y)
+    single = BayesianRegression().fit(np.c_[X, np.sqrt(2) * twin], y)
+    assert model.noise_var_ == pytest.approx(single.noise_var_, rel=1e-3)

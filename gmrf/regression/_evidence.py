@@ -91,7 +91,7 @@ class Search:
         self.scales = _column_scales(system)
         self.typical = np.sort(self.scales)[(len(self.scales) - 1) // 2]
         self.lowest = math.log(min(_FLOOR * self.typical, self.scales.min() / max(count, 1.0)))
-        self._gammas: dict[float, float] = {}
+        self._gammas: dict[float, tuple[float, float]] = {}
         self._terms: dict[float, Terms] = {}
         self._latest: tuple[float, Point] | None = None
 
@@ -135,6 +135,9 @@ class Search:
 
     def gamma(self, x: float) -> float:
         """The number of directions that the rows decide, and twice the volume's slope."""
+        return self.gamma_with_error(x)[0]
+
+    def gamma_with_error(self, x: float) -> tuple[float, float]:
         if x not in self._gammas:
             self._gammas[x] = self.system.determined(self.at(x).solution)
         return self._gammas[x]

@@ -32,11 +32,6 @@ class IterativeSystem(System):
     product_work: float
 
     @cached_property
-    def _traces(self) -> dict[float, tuple[float, float]]:
-        """What the probes have given at each λ."""
-        return {}
-
-    @cached_property
     def _probes(self) -> Floats:
         """Columns z with mean zzᵀ = I. They are the same at every λ, so the slope is smooth."""
         count = int(np.clip(1e7 / self.product_work, 16, 64)) // 16 * 16
@@ -60,22 +55,16 @@ class IterativeSystem(System):
         assert isinstance(solution.solver, FactorlessSolver)
         return solution.solver.engine.rough_logdet()
 
-    def determined_with_error(self, solution: Solution) -> tuple[float, float]:
-        if solution.ratio not in self._traces:
-            z, d, solver = self._probes, self.d, solution.solver
-            exact = z.shape[1] == d
-            if exact or not isinstance(solver, _RowsSolver):
-                solved = solver.solve(z)
-            else:
-                solved = solver.engine.solve(z, _PROBE_TOLERANCE)
-            terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solved[:d])
-            terms = self.prior.rank - solution.ratio * terms
-            error = 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
-            self._traces[solution.ratio] = float(terms.mean()), error
-        return self._traces[solution.ratio]
-
-    def determined(self, solution: Solution) -> float:
-        return self.determined_with_error(solution)[0]
+    def determined(self, solution: Solution) -> tuple[float, float]:
+        z, d, solver = self._probes, self.d, solution.solver
+        exact = z.shape[1] == d
+        if exact or not isinstance(solver, _RowsSolver):
+            solved = solver.solve(z)
+        else:
+            solved = solver.engine.solve(z, _PROBE_TOLERANCE)
+        terms = np.einsum("ij,ij->j", self.prior.times(z[:d]), solved[:d])
+        terms = self.prior.rank - solution.ratio * terms
+        return float(terms.mean()), 0.0 if exact else float(terms.std(ddof=1) / len(terms) ** 0.5)
 
 
 class IterativeRows(IterativeSystem, RowSystem):

@@ -46,7 +46,7 @@ def learn(
                 x, found = other, there
     variances, solution = found
     if isinstance(system, IterativeSystem) and not variances.notice:
-        variances = Variances(*variances[:3], *_standard_errors(search, system, x, variances))
+        variances = Variances(*variances[:3], *_standard_errors(search, x, variances))
     return variances, solution
 
 
@@ -112,11 +112,9 @@ def _find_level(search: Search, x: float, floor: float, ceiling: float) -> tuple
     return x, True
 
 
-def _standard_errors(
-    search: Search, system: IterativeSystem, x: float, found: Variances
-) -> tuple[float, float]:
+def _standard_errors(search: Search, x: float, found: Variances) -> tuple[float, float]:
     """How far the variances would move if the estimated trace moved by its standard error."""
-    gamma, error = system.determined_with_error(search.at(x).solution)
+    gamma, error = search.gamma_with_error(x)
     here, h = search.step(x, gamma), 0.05
     push = abs(search.step(x, gamma + error) - here)
     shift = push / max(abs(search.step(x + h) - here) / h, 1e-12)  # of log λ

@@ -21,7 +21,7 @@ class Prior:
     def __init__(self, settings: Settings, columns: Labels) -> None:
         self._given, self.d = settings.prior, len(columns)
         self.is_flat, self.is_iid = settings.prior_var == math.inf, settings.prior is None
-        self._engine, self.given_columns, self.columns = settings.engine, columns, columns
+        self._engine, self.columns = settings.engine, columns
         if settings.prior is not None:
             self.natural = _aligned(settings.prior._natural, columns)
             self.columns = self.natural.labels

@@ -49,12 +49,12 @@ def fit_robustly(settings: Settings, rows: Rows, columns: Labels) -> RobustPoste
         raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
     rows, prior = rows._replace(weights=weights), Prior(settings, columns)
     first = _first_weights(rows.y, weights, settings.noise_df)
-    posterior, settled = _reweighted(settings, prior, rows, first)
+    posterior, settled = _reweighted(settings, columns, prior, rows, first)
     if loose := _looser(posterior):
         # While outliers inflate the noise, the prior can silence a column for good.
         with suppress(np.linalg.LinAlgError):
-            start = _reweighted(loose, prior, rows, first, _LOOSE_ROUNDS)[0].row_weights
-            rival = _reweighted(settings, prior, rows, start)
+            start = _reweighted(loose, columns, prior, rows, first, _LOOSE_ROUNDS)[0].row_weights
+            rival = _reweighted(settings, columns, prior, rows, start)
             if rival[0].log_evidence() > posterior.log_evidence() + 1e-3:
                 posterior, settled = rival
     if not settled:
@@ -73,14 +73,19 @@ def _looser(posterior: RobustPosterior) -> Settings | None:
     if settings.prior_var is not None or posterior.method != "direct":
         return None
     search = Search(system, settings, posterior.count)
-    undecided = system.prior.rank - system.determined(posterior.solution)
+    undecided = system.prior.rank - system.determined(posterior.solution)[0]
     if undecided < 0.5 or search.freedom < 2 * system.d:
         return None
     return settings._replace(prior_var=10 * search.size / search.scales.min())
 
 
 def _reweighted(
-    settings: Settings, prior: Prior, rows: Rows, u: Floats, rounds: int = _MOST_ROUNDS
+    settings: Settings,
+    columns: Labels,
+    prior: Prior,
+    rows: Rows,
+    u: Floats,
+    rounds: int = _MOST_ROUNDS,
 ) -> tuple[RobustPosterior, bool]:
     """From the multipliers u, and whether they settled."""
     nu, weights, guess = settings.noise_df, rows.weights, None
@@ -88,7 +93,7 @@ def _reweighted(
     empty, count = Store(Statistics.empty(prior.d, settings.fit_intercept)), float(weights.sum())
     for _ in range(rounds):
         store = empty.plus(rows._replace(weights=weights * u))
-        posterior = RobustPosterior(settings, store, prior.given_columns, prior)
+        posterior = RobustPosterior(settings, store, columns, prior)
         posterior.row_weights, posterior._count = u, count
         variances, solution = learn(posterior.system, settings, count, guess)
         # A search that ended on a floor cannot see from there whether it still should.

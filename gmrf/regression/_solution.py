@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._types import Floats
+from gmrf.field._blocks import dense
 from gmrf.linalg import Solver, UpdatedSolver
 from gmrf.regression._rows import Rows, shifted
 
@@ -60,10 +61,6 @@ def _blocks(X: Any) -> list[Any]:
     return [X] if sp.issparse(X) else [X[top : top + step] for top in range(0, len(X), step)]
 
 
-def _columns(Z: Any) -> Floats:
-    return (Z.toarray() if sp.issparse(Z) else Z).T
-
-
 class _Updated(Solution):
     solver: UpdatedSolver
 
@@ -83,13 +80,13 @@ class _Updated(Solution):
     def predict(self, X: Any) -> Floats:
         if X.shape[0] > _FEW_ROWS or "mean" in vars(self):
             return super().predict(X)
-        halves = self._base.solver.half(_columns(self.design(X)))
+        halves = self._base.solver.half(dense(self.design(X)).T)
         return self._base.predict(X) + np.einsum("i,ij->j", self._step, halves)
 
     def plus(self, rows: Rows) -> Solution | None:
         base, root = self._base, np.sqrt(rows.weights)
         Z = self.design(rows.X)
-        solver = self.solver.plus(_columns(Z) * root)
+        solver = self.solver.plus(dense(Z).T * root)
         if solver is None:
             return None
         residuals = root * (rows.y - base.y_offset - Z @ base.mean)

@@ -17,6 +17,7 @@ from gmrf._labels import Labels
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
 from gmrf.field import Natural
+from gmrf.field._blocks import dense
 from gmrf.field._subspace import unseen
 from gmrf.linalg import Solver, Symmetric, dense_solver, factorize
 from gmrf.linalg._jit import bare_kernel
@@ -90,15 +91,15 @@ class System(ABC):
         """log det A, at least well enough to tell one maximum of the evidence from another."""
         return solution.solver.logdet()
 
-    def determined(self, solution: Solution) -> float:
-        """The number of directions that the rows decide and not the prior: rank Q − λ tr(A⁻¹Q)."""
+    def determined(self, solution: Solution) -> tuple[float, float]:
+        """How many directions the rows decide, rank Q − λ tr(A⁻¹Q), and its standard error."""
         prior = self.prior
         if prior.is_diagonal:
             trace = (solution.solver.inverse_diagonal()[: self.d] * prior.diagonal).sum()
         else:
             Q = prior.extended.matrix
             trace = solution.solver.entries_on(Q.pattern) @ Q.values
-        return prior.rank - solution.ratio * float(trace)
+        return prior.rank - solution.ratio * float(trace), 0.0
 
 
 class FormedSystem(System):
@@ -143,7 +144,7 @@ class FormedSystem(System):
 
     @cached_property
     def _dense_gram(self) -> Floats:
-        return self.sums.gram.toarray() if sp.issparse(self.sums.gram) else self.sums.gram
+        return dense(self.sums.gram)
 
     def matrix(self, ratio: float) -> Symmetric:
         """A."""

@@ -40,9 +40,9 @@ class WideSystem(RowSystem):
     def solver(self, ratio: float) -> Solver:
         return _WideSolver(*self._spectrum, ratio, np.full(self.n - self.d, self.sums.weight))
 
-    def determined(self, solution: Any) -> float:
+    def determined(self, solution: Any) -> tuple[float, float]:
         values = self._spectrum[1]
-        return float((values / (values + solution.ratio)).sum())
+        return float((values / (values + solution.ratio)).sum()), 0.0
 
     @staticmethod
     def suits(X: Any, prior: Prior) -> bool:

@@ -6,6 +6,7 @@ from operator import call
 from typing import TypeAlias
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from gmrf._kernels import parallel, serial_blas, thread_count
 from gmrf._memory import require_memory
@@ -141,7 +142,7 @@ def _posterior_start(run: Filter, message: Message) -> tuple[Floats, Floats]:
         return mean, spread
     B = run.belief.loading @ spread
     NB = message.N @ B
-    values, vectors = np.linalg.eigh(np.eye(len(B)) - B.T @ NB)
+    values, vectors, _ = dsyevd(np.eye(len(B)) - B.T @ NB, lower=1)
     shrinkage = np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))
     message.S[:] = NB @ vectors / shrinkage
     message.N[:] += message.S @ message.S.T

@@ -10,22 +10,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmrf._errors import ConvergenceError, NotPositiveDefiniteError, listing
+from gmrf._labels import Labels
 from gmrf._types import Floats
 from gmrf.field import GMRF, Covariance, Natural
 from gmrf.inference.likelihoods import Likelihood
 from gmrf.linalg import Gram, inner
 
-_MOST_STEPS = 200
+MOST_STEPS = 200
 # Steps in η. Where η has units, against the standard deviation of the most precise row.
 _TOLERANCE, _ROUGH = 3e-8, 3e-2  # a last step leaves about its square
 _STALLED = 1e-4  # below this, steps that stop shrinking are rounding
 _SHORT = 1e-2  # below this, the quadratic model holds, and a step needs no test
-_ARMIJO = 1e-4  # the share of its predicted gain that a step must achieve
+ARMIJO = 1e-4  # the share of its predicted gain that a step must achieve
 _ROUNDING = 1e-14  # of a log likelihood, against its size
 _FAR = 1e8  # a predicted gain that shows η to be far up an exponential
 # Separation: a step that gains nothing but for rounding, and whose gain the prior hardly reduces.
-_NO_GAIN, _NO_GAIN_PER_WEIGHT, _FLAT = 1e-7, 1e-10, 1e-6
+_NO_GAIN, _NO_GAIN_PER_WEIGHT, FLAT = 1e-7, 1e-10, 1e-6
 _MOVED, _INVOLVED = 1e-4, 1e-3  # against the largest: the rows and variables that such a step moves
+
+OVERFLOW = (
+    "The linear predictor overflows. An offset and a prior mean belong on the scale of the link: "
+    "pass log(exposure), not the exposure."
+)
+NO_MODE = (
+    f"Newton's method found no mode in {MOST_STEPS} steps. Check that the offset is on the scale "
+    "of the link, and that the prior is not far tighter than the data allow."
+)
 
 
 class Mode(NamedTuple):
@@ -93,10 +103,7 @@ class Newton(NamedTuple):
         covariance = self.covariance(natural)
         x = covariance.mode()
         if not np.isfinite(self.family.log_likelihood(self.gram.A @ x + self.offset, theta)):
-            raise ValueError(
-                "The linear predictor overflows. An offset and a prior mean belong on the "
-                "scale of the link: pass log(exposure), not the exposure."
-            )
+            raise ValueError(OVERFLOW)
         return (x, natural, covariance) if self.family.quadratic else (x,)
 
     def _climb(
@@ -104,7 +111,7 @@ class Newton(NamedTuple):
     ) -> Mode:
         A, At, Q = self.gram.A, self.gram.At, prior.matrix.to_scipy()
         quadratic, exact, previous = self.family.quadratic, True, np.inf
-        for count in range(_MOST_STEPS):
+        for count in range(MOST_STEPS):
             eta = A @ x + self.offset
             score, weights = self.family.derivatives(eta, theta)
             if covariance is None or not quadratic:
@@ -121,14 +128,11 @@ class Newton(NamedTuple):
             length, previous = 1.0, size
             if size > self.family.safe_step and not (exact and size < _SHORT * self._unit(weights)):
                 bend, slope = inner(step, Q @ step), inner(step, gradient)
-                if slope < _NO_GAIN + _NO_GAIN_PER_WEIGHT * weights.sum() and bend < _FLAT * slope:
+                if slope < _NO_GAIN + _NO_GAIN_PER_WEIGHT * weights.sum() and bend < FLAT * slope:
                     self._refuse_separation(prior, step, move)
                 length = self._step_length(eta, move, theta, inner(step, pull), bend, slope)
             x = x + length * step
-        raise ConvergenceError(
-            f"Newton's method found no mode in {_MOST_STEPS} steps. Check that the offset is on "
-            "the scale of the link, and that the prior is not far tighter than the data allow."
-        )
+        raise ConvergenceError(NO_MODE)
 
     def _hessian(self, prior: Natural, weights: Floats) -> tuple[Natural, Covariance, bool]:
         """Q + AᵀWA, its inverse and True; or where that is indefinite, the same with |W|."""
@@ -157,7 +161,7 @@ class Newton(NamedTuple):
 
         length, size, here, there = 1.0, np.abs(move).max(), value(0), value(1)
         safe, rounding = self.family.safe_step, _ROUNDING * abs(here)
-        while length * size > safe and not there >= here + _ARMIJO * length * slope - rounding:
+        while length * size > safe and not there >= here + ARMIJO * length * slope - rounding:
             length /= 2
             there = value(length)
         while length >= 1 and slope > _FAR and (further := value(2 * length)) > there:
@@ -169,12 +173,17 @@ class Newton(NamedTuple):
         moved = np.abs(move) > _MOVED * np.abs(move).max()
         if not self.family.is_monotone(move)[moved].all():
             return
-        reach = np.abs(step) * abs(self.gram.At).max(axis=1).toarray().ravel()
-        involved = np.flatnonzero(reach > _INVOLVED * reach.max())
-        names = prior.labels[involved[np.argsort(-reach[involved])]]
+        names = separating(step, prior.labels, abs(self.gram.At).max(axis=1).toarray().ravel())
         raise ConvergenceError(
-            f"The data are separated: {listing(names)} can predict rows "
+            f"The data are separated: {names} can predict rows "
             f"{listing([self.rows[i] for i in np.flatnonzero(moved)[:7]])} perfectly, so the "
             "estimate is infinite. Drop or merge those columns, or give them a proper prior: in "
             "gmrf.fit, by priors= or terms.iid."
         )
+
+
+def separating(step: Floats, labels: Labels, scales: Floats) -> str:
+    """The variables by which a step moves η most. A unit of each moves it by its scale."""
+    reach = np.abs(step) * scales
+    involved = np.flatnonzero(reach > _INVOLVED * reach.max())
+    return listing(labels[involved[np.argsort(-reach[involved])]])

@@ -1,44 +1,38 @@
 """y ~ Binomial(trials, p), with p ~ Beta(μφ, (1 − μ)φ) and μ = expit η. θ is log φ."""
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, log_expit
 
 from gmrf._kernels import kernel
-from gmrf._types import Bools, Floats
+from gmrf._types import Floats
 from gmrf.inference._parameters import EXPIT, Parameter
 from gmrf.inference.likelihoods._dispersion import concentration, held
-from gmrf.inference.likelihoods._likelihood import Likelihood
 from gmrf.inference.likelihoods._response import Response
 from gmrf.inference.likelihoods._stirling import log_rising
 from gmrf.inference.likelihoods._taylor import where
-from gmrf.inference.likelihoods.families._binomial import log_choose
+from gmrf.inference.likelihoods.families._binomial import Successes
 
 _RESCALE = 1e100  # a running probability, past which it and its sums are divided by it
 _RARE = -18.0  # η, below which log P(0) would cancel, and is proportional to exp η
 _CERTAIN = 200.0  # |η|, past which every trial has the same outcome
 
 
-class BetaBinomial(Likelihood):
+class BetaBinomial(Successes):
     name = "beta_binomial"
     mean = EXPIT
     options = ("trials", "phi")
-    discrete = True
 
     def __init__(self, response: Response, trials: Floats | None, phi: float | None) -> None:
-        self._trials = n = 1.0 if trials is None else trials
-        self.y, self._phi = response.successes(n), held(phi, "phi")
-        if phi is None and np.max(n, initial=0) < 2:
+        super().__init__(response, 1.0 if trials is None else trials)  # `log_rising` takes floats
+        self._phi = held(phi, "phi")
+        if phi is None and np.max(self._trials, initial=0) < 2:
             raise ValueError(
                 "A beta-binomial needs trials= with rows of two or more, to estimate phi. "
                 "For single trials, use family='binomial'."
             )
-        self._failures, self._constant = n - self.y, log_choose(n, self.y)
 
     def parameters(self, noise_guess: float) -> list[Parameter]:
         return [concentration("beta_binomial.phi", 10.0, self._phi)]
-
-    def guess(self) -> Floats:
-        return logit((self.y + 0.5) / (self._trials + 1))
 
     def log_density(self, eta: Floats, theta: Floats) -> Floats:
         outcomes = _draws(self.y, eta, theta[0]) + _draws(self._failures, -eta, theta[0])
@@ -48,9 +42,6 @@ class BetaBinomial(Likelihood):
         near = where(eta < _RARE, _RARE, eta)
         value = _draws(self._trials, -near, theta[0]) - log_rising(self._trials, theta[0])
         return value * np.exp(eta - near)
-
-    def is_monotone(self, direction: Floats) -> Bools:
-        return np.where(direction > 0, self._failures, self.y) == 0
 
     def moments(self, eta: Floats, theta: Floats) -> tuple[Floats, Floats]:
         n, mean = self._trials, self._trials * expit(eta)

@@ -13,21 +13,32 @@ from gmrf.inference.likelihoods._links import LINKS
 from gmrf.inference.likelihoods._response import Response
 
 
-class Binomial(Likelihood):
+class Successes(Likelihood):
+    """What the binomial and the beta-binomial share."""
+
+    discrete = True
+
+    def __init__(self, response: Response, trials: Floats | float | None) -> None:
+        self._trials = n = 1.0 if trials is None else trials
+        self.y = response.successes(n)
+        self._failures: Any = self.y == 0 if trials is None else n - self.y
+        self._constant = 0.0 if trials is None else _log_choose(n, self.y)
+
+    def guess(self) -> Floats:
+        return self.mean.inverse((self.y + 0.5) / (self._trials + 1))
+
+    def is_monotone(self, direction: Floats) -> Bools:
+        return np.where(direction > 0, self._failures, self.y) == 0
+
+
+class Binomial(Successes):
     name = "binomial"
     options = ("trials", "link")
-    discrete = True
 
     def __init__(self, response: Response, trials: Floats | None, link: str | None) -> None:
         self.mean, self._logs = LINKS[as_choice("logit" if link is None else link, "link", LINKS)]
         self.safe_step = 0.5 if self.mean == EXPIT else 0.0  # since |∂w/∂η| ≤ w
-        self._trials = n = 1.0 if trials is None else trials
-        self.y = response.successes(n)
-        self._failures: Any = self.y == 0 if trials is None else n - self.y
-        self._constant = 0.0 if trials is None else log_choose(n, self.y)
-
-    def guess(self) -> Floats:
-        return self.mean.inverse((self.y + 0.5) / (self._trials + 1))
+        super().__init__(response, trials)
 
     def log_density(self, eta: Floats, theta: Floats) -> Floats:
         if self.mean == EXPIT:  # one logarithm serves both p and 1 − p
@@ -50,9 +61,6 @@ class Binomial(Likelihood):
             return super().weight_slope(eta, theta, weights)
         return -weights * np.tanh(eta / 2)
 
-    def is_monotone(self, direction: Floats) -> Bools:
-        return np.where(direction > 0, self._failures, self.y) == 0
-
     def moments(self, eta: Floats, theta: Floats) -> tuple[Floats, Floats]:
         mean = self._trials * self.mean(eta)
         return mean, mean * np.exp(self._logs(eta)[1])
@@ -65,5 +73,5 @@ class Binomial(Likelihood):
         return np.asarray(rng.binomial(np.asarray(self._trials, int), self.mean(eta)), float)
 
 
-def log_choose(n: Floats | float, k: Floats) -> Floats:
+def _log_choose(n: Floats | float, k: Floats) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)

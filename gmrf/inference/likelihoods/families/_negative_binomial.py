@@ -1,34 +1,27 @@
 """Counts with mean μ = exp η and variance μ + μ²/r. θ is log r, and p is μ / (μ + r)."""
 
 import numpy as np
-from scipy.special import betainc, expit, gammaln, log_expit
+from scipy.special import betainc, expit, log_expit
 
-from gmrf._types import Bools, Floats
-from gmrf.inference._parameters import EXP, Parameter
+from gmrf._types import Floats
+from gmrf.inference._parameters import Parameter
 from gmrf.inference.likelihoods._dispersion import concentration, held, working_variance
-from gmrf.inference.likelihoods._likelihood import Likelihood, ParameterDerivatives
+from gmrf.inference.likelihoods._likelihood import ParameterDerivatives
 from gmrf.inference.likelihoods._response import Response
 from gmrf.inference.likelihoods._stirling import log_rising
-from gmrf.inference.likelihoods.families._poisson import poisson_draws
+from gmrf.inference.likelihoods.families._poisson import Counts, poisson_draws
 
 
-class NegativeBinomial(Likelihood):
+class NegativeBinomial(Counts):
     name = "negative_binomial"
-    mean = EXP
     options = ("size",)
-    discrete = True
-    safe_step = 0.5  # since |∂w/∂η| ≤ w
 
     def __init__(self, response: Response, size: float | None) -> None:
         self._size = held(size, "size")
-        self.y = response.counts()
-        self._constant = -gammaln(self.y + 1)
+        super().__init__(response)
 
     def parameters(self, noise_guess: float) -> list[Parameter]:
         return [concentration("counts.size", 3.0, self._size)._replace(lower=-12, upper=30)]
-
-    def guess(self) -> Floats:
-        return np.log(self.y + 0.5)
 
     def log_density(self, eta: Floats, theta: Floats) -> Floats:
         constant = log_rising(self.y, theta[0]) + self._constant
@@ -50,9 +43,6 @@ class NegativeBinomial(Likelihood):
         in_weights = r * p * q - self.weight_slope(eta, theta, weights)
         slopes = self.parameter_scores(eta, theta)[0]
         return [ParameterDerivatives(slopes, p * score, in_weights, working_variance(theta[0]))]
-
-    def is_monotone(self, direction: Floats) -> Bools:
-        return (direction < 0) & (self.y == 0)
 
     def moments(self, eta: Floats, theta: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(eta)

@@ -11,8 +11,9 @@ from gmrf.inference.likelihoods._response import Response
 _LARGEST_MEAN = 1e18  # that NumPy draws from. The noise is then a billionth of the mean
 
 
-class Poisson(Likelihood):
-    name = "poisson"
+class Counts(Likelihood):
+    """What the Poisson and the negative binomial share."""
+
     mean = EXP
     discrete = True
     safe_step = 0.5  # since |∂w/∂η| ≤ w
@@ -23,6 +24,13 @@ class Poisson(Likelihood):
 
     def guess(self) -> Floats:
         return np.log(self.y + 0.5)
+
+    def is_monotone(self, direction: Floats) -> Bools:
+        return (direction < 0) & (self.y == 0)
+
+
+class Poisson(Counts):
+    name = "poisson"
 
     def log_density(self, eta: Floats, theta: Floats) -> Floats:
         return self.y * eta + self._constant - np.exp(eta)
@@ -36,9 +44,6 @@ class Poisson(Likelihood):
 
     def weight_slope(self, eta: Floats, theta: Floats, weights: Floats) -> Floats:
         return weights
-
-    def is_monotone(self, direction: Floats) -> Bools:
-        return (direction < 0) & (self.y == 0)
 
     def moments(self, eta: Floats, theta: Floats) -> tuple[Floats, Floats]:
         return np.exp(eta), np.exp(eta)

@@ -2,7 +2,6 @@
 
 from abc import update_abstractmethods
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
@@ -14,9 +13,6 @@ class Weighted(Likelihood):
     def __init__(self, base: Likelihood, weights: Floats) -> None:
         self._base, self._weights = base, weights
         self.repeats = np.where(weights > 0, weights, 1)
-
-    def take(self, rows: Any) -> Likelihood:
-        return type(self)(self._base.take(rows), self._weights[rows])
 
     def log_density(self, eta: Floats, theta: Floats) -> Floats:
         return self._weights * self._base.log_density(eta, theta)

@@ -13,6 +13,7 @@ from gmrf.linalg import (
     row_peaks,
     scale_rows,
     selection,
+    spread,
     square_blocks,
     without_columns,
 )
@@ -76,8 +77,8 @@ def _split_blocks(A: Sparse, norms: Floats, own: Floats) -> tuple[Sparse, Sparse
                 if T is None:
                     plain[where[pivots]] = True
                 else:
-                    bases.append(_placed(T / norms[where], where, k))
-                relations.append(_placed(Y / norms[where], where, k))
+                    bases.append(spread(sp.csr_array(T / norms[where]), where, k))
+                relations.append(spread(sp.csr_array(Y / norms[where]), where, k))
     dead = selection(np.flatnonzero(own <= RANK * norms), k)
     return _stacked([selection(np.flatnonzero(plain), k), *bases]), _stacked([dead, *relations])
 
@@ -107,11 +108,6 @@ def _split_block(columns: Floats) -> tuple[Ints, Floats | None, Floats]:
     T = np.zeros((rank, k))
     T[:, order[:rank]] = scipy.linalg.solve_triangular(R[:rank, :rank], np.eye(rank)).T
     return order[:rank], T, Y
-
-
-def _placed(values: Floats, columns: Ints, k: int) -> Sparse:
-    block = sp.csr_array(values)
-    return sp.csr_array((block.data, columns[block.indices], block.indptr), (len(values), k))
 
 
 def _stacked(parts: list[Sparse]) -> Sparse:
@@ -196,7 +192,8 @@ def _many_relations(A: Sparse, norms: Floats, exhaustive: bool) -> Sparse:
         Y = sparse_relations(scale_rows(A[rows], 1 / norms[rows]), RANK)
         left[rows] = Y is None and exhaustive
         if Y is not None:
-            parts.append(_placed(np.where(np.abs(Y) < ROUNDING, 0, Y) / norms[rows], rows, k))
+            Y[np.abs(Y) < ROUNDING] = 0
+            parts.append(spread(sp.csr_array(Y / norms[rows]), rows, k))
     rest = np.flatnonzero(left)
     return _stacked([split_rows(A[rest], norms[rest])[1] @ selection(rest, k), *parts])
 

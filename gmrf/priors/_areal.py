@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 
 from gmrf._cached import cached_property
 from gmrf._checks import as_flag, as_number
-from gmrf._config import resolve_engine
+from gmrf._config import factorizing
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF, indicators
 from gmrf.graph import read_weights, undirected
@@ -58,10 +58,10 @@ class Neighbourhood:
         """The null space of the intrinsic prior: a row for each component but the islands."""
         return indicators(self.components, ~self.islands)
 
+    @factorizing()
     def _unit_icar(self) -> GMRF:
         # Scaling and log-determinants need a factor, whatever engine the prior itself gets.
-        engine = "auto" if resolve_engine(None) == "iterative" else None
-        return prior(self.conditional.combine([0, 0, 0, 1]), null=self.levels, engine=engine)
+        return prior(self.conditional.combine([0, 0, 0, 1]), null=self.levels)
 
     @cached_property
     def scaling(self) -> Floats:

@@ -23,7 +23,6 @@ def prior(
     labels: Sequence[Hashable] | None = None,
     null: Sparse | None = None,
     logdet: float | Callable[[], float] | None = None,
-    engine: str | None = None,
 ) -> GMRF:
     """The zero-mean field of a trusted, semidefinite P.
 
@@ -33,7 +32,7 @@ def prior(
     if logdet is not None and not callable(logdet):
         logdet = partial(float, logdet)
     names = as_labels(labels, P.n)
-    return GMRF._of(Natural.of_prior(P, names, resolve_engine(engine), null, logdet))
+    return GMRF._of(Natural.of_prior(P, names, resolve_engine(None), null, logdet))
 
 
 def require_in_range(diagonal: Floats) -> None:

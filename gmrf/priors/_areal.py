@@ -12,7 +12,7 @@ from gmrf._cached import cached_property
 from gmrf._checks import as_flag, as_number
 from gmrf._config import factorizing
 from gmrf._types import Floats, Ints, Sparse
-from gmrf.field import GMRF, indicators
+from gmrf.field import GMRF, indicators, same_rows
 from gmrf.graph import read_weights, undirected
 from gmrf.inference import Derivative, Parameter, ParametricPrior, Precision, correlation, fraction
 from gmrf.linalg import MatrixBasis, Symmetric, cache_clearers, sparse_gram
@@ -89,8 +89,7 @@ class _Weights:
         return hash((self.W.shape, self.W.nnz))
 
     def __eq__(self, other: Any) -> bool:
-        parts = ("indptr", "indices", "data")
-        return all(np.array_equal(getattr(self.W, a), getattr(other.W, a)) for a in parts)
+        return same_rows(self.W, other.W)
 
 
 @lru_cache(maxsize=4)

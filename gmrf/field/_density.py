@@ -89,7 +89,7 @@ class Density:
         origin, sizes = natural.facts.origin, natural.facts.sizes
         if constraints is None and origin and not origin.rest.any():
             return origin.point
-        if not natural.J.any() and (constraints is None or not constraints.e.any()):
+        if natural.has_zero_mean:
             return np.zeros(natural.n)  # a long walk's prior needs no factor
         mode = self.covariance.mode()
         if flat is not None and not natural.facts.bounded:

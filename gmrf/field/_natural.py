@@ -59,6 +59,11 @@ class Natural:
 
     # For other packages too
 
+    @property
+    def has_zero_mean(self) -> bool:
+        """Whether J is zero, and so is the right-hand side of any constraints."""
+        return not (self.J.any() or (self.constraints and self.constraints.e.any()))
+
     @staticmethod
     def of_prior(
         matrix: Symmetric,

@@ -35,7 +35,7 @@ def kron(a: GMRF, b: GMRF) -> GMRF:
     """
     left, right = _natural(a, "a"), _natural(b, "b")
     for name, part in (("a", left), ("b", right)):
-        if part.J.any() or (part.constraints and part.constraints.e.any()):
+        if not part.has_zero_mean:
             raise ValueError(
                 f"{name} does not have mean zero, and a Kronecker product of means has no meaning. "
                 "Take the product of zero-mean fields, then shift or observe it."

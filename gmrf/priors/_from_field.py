@@ -53,7 +53,7 @@ class FunctionPrior(ParametricPrior):
 
     def _field(self, theta: Floats) -> GMRF:
         field = self._build(theta)
-        if field.J.any() or (field.constraints is not None and field.constraints.e.any()):
+        if not field._natural.has_zero_mean:
             raise ValueError("build must return a field with mean zero. Pass a mean as offset=.")
         return field
 

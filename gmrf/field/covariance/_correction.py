@@ -73,7 +73,7 @@ class Correction:
     def forms(self, A: Any = None) -> Floats:
         """The diagonal of ZM⁻¹Zᵀ, or of it between A and Aᵀ."""
         rows = self.Z if A is None else A
-        forms, step = np.empty(rows.shape[0]), self._rows_at_once(rows.shape[0])
+        forms, step = np.empty(rows.shape[0]), self._rows_at_once()
         for top in range(0, len(forms), step):
             W = rows[top : top + step] if step < len(forms) else rows
             W = W if A is None else W @ self.Z
@@ -82,7 +82,7 @@ class Correction:
 
     def entries(self, rows: Ints, columns: Ints, own: Pattern | None) -> Floats:
         """Of Σ. ``own`` is the pattern of P̃, if these are its entries."""
-        free, step = self.factor.solver, self._rows_at_once(len(rows))
+        free, step = self.factor.solver, self._rows_at_once()
         S = free.entries(rows, columns) if own is None else free.require_factor().entries_on(own)
         left = compact(self.Z @ self.inverse)
         for top in range(0, len(S), step):
@@ -128,9 +128,9 @@ class Correction:
 
         return blockwise(-self.inverse[self.count :, self.count :], function)
 
-    def _rows_at_once(self, count: int) -> int:
+    def _rows_at_once(self) -> int:
         width = max(M.size // max(M.shape[0], 1) + 1 for M in (self.Z, self.inverse))
-        return max(min(_CHUNK // width, count), 1)
+        return max(_CHUNK // width, 1)
 
 
 class _General(Correction):

@@ -1,5 +1,6 @@
 """Conjugate gradients on a panel of right-hand sides, and Lanczos samples from the same steps."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +39,7 @@ class KrylovSteps(NamedTuple):
 
 
 def solve(
-    system: PreconditionedOperator,
-    B: Floats,
-    threads: int,
-    tolerance: float = TOLERANCE,
-    most: float = np.inf,
+    system: PreconditionedOperator, B: Floats, threads: int, tolerance: float, most: float
 ) -> Floats:
     """X with ‖b − Px‖ ≤ tolerance ‖b‖ in each column, checked against P itself. Overwrites B.
 
@@ -58,8 +55,7 @@ def solve(
         # Rounding, and the preconditioner's own norm, can leave the true residual behind.
         goal = np.maximum(0.4 * tolerance / error * 0.01**restart, 0.4 * tolerance)
         goal[error <= tolerance] = np.inf
-        Y = descend(system, system.whiten(R, threads), goal, threads, most_steps=most)[0]
-        step = system.colour(Y, threads)
+        step = _unchecked_solve(system, R, threads, goal, most)
         X = step if X is None else np.add(X, step, out=X)
         R = system.product(X, threads)
         error = _norms(np.subtract(B, R, out=R)) / size
@@ -88,12 +84,14 @@ def truncated_solve(
 
     For a caller that corrects its own errors, as Newton's method does.
     """
+    return system.by_panels(partial(_unchecked_solve, system, goal=goal, most=most), B)
 
-    def job(panel: Floats, threads: int) -> Floats:
-        R, goals = system.whiten(panel, threads), np.full(panel.shape[1], goal)
-        return system.colour(descend(system, R, goals, threads, most_steps=most)[0], threads)
 
-    return system.by_panels(job, B)
+def _unchecked_solve(
+    system: PreconditionedOperator, B: Floats, threads: int, goal: Floats | float, most: float
+) -> Floats:
+    Y = descend(system, system.whiten(B, threads), goal, threads, most_steps=most)[0]
+    return system.colour(Y, threads)
 
 
 def draw(system: PreconditionedOperator, Z: Floats, threads: int) -> Floats:
@@ -102,19 +100,18 @@ def draw(system: PreconditionedOperator, Z: Floats, threads: int) -> Floats:
     The residuals of conjugate gradients are Lanczos vectors. Rather than keep them, it takes the
     same steps twice: first to learn how to combine them, and then to do so.
     """
-    goal = np.full(Z.shape[1], TOLERANCE)
-    steps = descend(system, Z.copy(), goal, threads)[1]
+    steps = descend(system, Z.copy(), TOLERANCE, threads)[1]
     weights = np.zeros_like(steps.alpha)
     for column in range(Z.shape[1]):
         alpha, beta = steps.of(column)
         weights[: len(alpha), column] = _inverse_root_weights(alpha, beta)
-    return system.colour(descend(system, Z, goal, threads, weights)[0], threads)
+    return system.colour(descend(system, Z, TOLERANCE, threads, weights)[0], threads)
 
 
 def log_forms(system: PreconditionedOperator, Z: Floats, threads: int) -> Floats:
     """zᵀ log(C⁻¹PC⁻ᵀ) z for each column, by Lanczos quadrature. Overwrites Z."""
-    forms, goal = np.square(_norms(Z)), np.full(Z.shape[1], _QUADRATURE_RESIDUAL)
-    steps = descend(system, Z, goal, threads)[1]
+    forms = np.square(_norms(Z))
+    steps = descend(system, Z, _QUADRATURE_RESIDUAL, threads)[1]
     for column in np.flatnonzero(forms).tolist():
         alpha, beta = steps.of(column)
         diagonal = 1 / alpha + np.r_[0, (beta / alpha)[:-1]]
@@ -126,7 +123,7 @@ def log_forms(system: PreconditionedOperator, Z: Floats, threads: int) -> Floats
 def descend(
     system: PreconditionedOperator,
     R: Floats,
-    goal: Floats,
+    goal: Floats | float,
     threads: int,
     weights: Floats | None = None,
     most_steps: float = np.inf,

@@ -115,7 +115,7 @@ class IterativeSolver(Solver):
 
 def converges_within(P: Symmetric, steps: int) -> bool:
     """Whether a rough solve takes no more steps than these."""
-    system, goal = Relaxation(P), np.full(1, _ROUGH_TOLERANCE)
+    system, goal = Relaxation(P), _ROUGH_TOLERANCE
     try:
         system.by_panels(
             lambda Z, threads: _krylov.descend(system, Z, goal, threads, most_steps=steps)[0],

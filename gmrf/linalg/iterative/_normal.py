@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gmrf._checks import read_only
 from gmrf._kernels import PerColumn, bare_kernel, lanes, load, parallel, store
 from gmrf._types import Floats
 from gmrf.linalg.direct import check_diagonal
 from gmrf.linalg.iterative._operator import PreconditionedOperator, new_panel
-from gmrf.linalg.iterative._relaxation import CompressedRows
-from gmrf.linalg.matrix import SLAB, Symmetric
+from gmrf.linalg.matrix import SLAB, Compressed, Symmetric, frozen, parts
 
 _DRAWS_AT_ONCE = 16
 # Of a diagonal entry: centring a constant column leaves only rounding, which would not do as D.
@@ -38,12 +36,12 @@ class NormalEquations(PreconditionedOperator):
         prior: Symmetric,
         intercept: bool,
     ) -> None:
-        self._X, self._weights = X, read_only(np.ascontiguousarray(weights))
-        self._prior, self._intercept = prior.to_scipy().T, intercept
+        self._X, self._weights = X, frozen(weights)
+        self._matrix, self._prior = prior, prior.to_scipy().T
         self._p = p = X.shape[1]
         self.n, self.work = p + intercept, 4.0 * X.size + 2.0 * prior.pattern.nnz + 20 * p
         if sp.issparse(X):
-            self._rows = CompressedRows(*map(read_only, (X.indptr, X.indices, X.data)))
+            self._rows = parts(X)
         sums, squares = moments
         total, diagonal = float(weights.sum()), squares + prior.diagonal()[:p]
         if prior.n > p:
@@ -51,7 +49,6 @@ class NormalEquations(PreconditionedOperator):
             sums, total = sums + last[:p], total + last[p]
         self.diagonal = np.append(diagonal, total) if intercept else diagonal
         check_diagonal(self.diagonal, self.diagonal)
-        self._matrix = prior
 
         mean = sums / total if total else sums
         scale = 1 / np.sqrt(np.maximum(diagonal - sums * mean, _LEAST_CENTRED_SHARE * diagonal))
@@ -131,7 +128,7 @@ class NormalEquations(PreconditionedOperator):
             return pairs[1::2]
         if V.shape[1] == 1 and self._X.flags.c_contiguous:
             sums = np.zeros(len(V))
-            _add_dense_gram(start, stop, read_only(self._X).ravel(), self._weights, V.ravel(), sums)
+            _add_dense_gram(start, stop, frozen(self._X).ravel(), self._weights, V.ravel(), sums)
             return sums[:, None]
         out, step = np.zeros(V.shape), max(SLAB // max(self._p, 1), 16)
         for top in range(start, stop, step):
@@ -160,23 +157,24 @@ def _add_dense_gram(start: int, stop: int, X: Floats, w: Floats, v: Floats, out:
 
 @bare_kernel
 def _add_gram(
-    start: int, stop: int, zeros: PerColumn, X: CompressedRows, w: Floats, pairs: Floats
+    start: int, stop: int, zeros: PerColumn, X: Compressed, w: Floats, pairs: Floats
 ) -> None:
     """[X, 1]ᵀW[X, 1]V, from the even rows of ``pairs`` into the odd ones.
 
     Each row of X is gathered and scattered in turn, so the scatter finds its pairs in the cache.
     """
+    indptr, indices, data = X
     total = lanes(zeros)
     level = load(pairs, len(pairs) - 2, total)
     for i in range(start, stop):
-        y, p, end = level, np.int64(X.indptr[i]), np.int64(X.indptr[i + 1])
+        y, p, end = level, np.int64(indptr[i]), np.int64(indptr[i + 1])
         while p < end:  # on short rows, a tenth faster than a loop over a range
-            y = y + X.values[p] * load(pairs, 2 * np.int64(X.indices[p]), y)
+            y = y + data[p] * load(pairs, 2 * np.int64(indices[p]), y)
             p += 1
-        y, p = w[i] * y, np.int64(X.indptr[i])
+        y, p = w[i] * y, np.int64(indptr[i])
         while p < end:
-            j = 2 * np.int64(X.indices[p]) + 1
-            store(pairs, j, load(pairs, j, y) + X.values[p] * y)
+            j = 2 * np.int64(indices[p]) + 1
+            store(pairs, j, load(pairs, j, y) + data[p] * y)
             p += 1
         total = total + y
     store(pairs, len(pairs) - 1, total)

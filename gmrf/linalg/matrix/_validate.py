@@ -11,7 +11,7 @@ from gmrf._kernels import bare_kernel, helper, parallel, prefetch, threads_for
 from gmrf._tables import square
 from gmrf._types import Floats, Ints, MatrixLike, Sparse
 from gmrf.linalg.matrix._pattern import Pattern, intern, recent, remember
-from gmrf.linalg.matrix._rows import spans
+from gmrf.linalg.matrix._rows import indptr_of, spans
 from gmrf.linalg.matrix._symmetric import MOST_ENTRIES, Symmetric, check_size, from_triangles
 
 # How far P[i, j] and P[j, i] may differ, relative to √(PᵢᵢPⱼⱼ), and still count as rounding.
@@ -50,8 +50,7 @@ def _if_clean(P: Any, tolerance: float) -> Symmetric | None:
     if isinstance(P, np.ndarray):
         stored = P != 0
         stored.flat[:: n + 1] = True
-        indptr = np.zeros(n + 1, np.int64)
-        np.cumsum(stored.sum(axis=1), out=indptr[1:])
+        indptr = indptr_of(stored.sum(axis=1))
         indices, data = np.broadcast_to(np.arange(n, dtype=np.int32), (n, n))[stored], P[stored]
     elif P.format in ("csr", "csc") and P.dtype.kind in "biuf":
         indptr, indices, data = P.indptr, P.indices, P.data

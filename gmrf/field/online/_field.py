@@ -61,7 +61,7 @@ class OnlineField:
     def __init__(self, field: GMRF) -> None:
         self._factor, self._lock = IncrementalFactor(), threading.RLock()
         self._start = StartingField(field._natural, self._factor)
-        self._names = Names(field.labels, list(range(len(field))))
+        self._names = Names(field.labels)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}

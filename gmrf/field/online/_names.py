@@ -16,8 +16,8 @@ _BOOLEAN = (bool, np.bool_)
 class Names:
     """The labels in order, and the number of each one's variable in the factor."""
 
-    def __init__(self, labels: Labels, numbers: list[int]) -> None:
-        self.numbers: dict[Hashable, int] = dict(zip(labels, numbers, strict=True))
+    def __init__(self, labels: Labels) -> None:
+        self.numbers: dict[Hashable, int] = dict(zip(labels, range(len(labels)), strict=True))
         self._labels: Labels | None = labels
 
     def labels(self) -> Labels:

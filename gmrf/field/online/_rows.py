@@ -61,7 +61,7 @@ def sparse_measurement(
     A, y, noise = as_observation(y, A, at, noise_var, labels, "auto")
     if isinstance(noise, Factor):
         pieces = [
-            decorrelated(A[rows.ravel()], y[rows.ravel()], R, np.arange(rows.size))[:3]
+            decorrelated(A[rows.ravel()], y[rows.ravel()], R, np.arange(rows.size))
             for rows, R in square_blocks(noise.matrix.to_scipy())
         ]
         matrices, ys, variances = zip((A[:0], y[:0], y[:0]), *pieces, strict=True)

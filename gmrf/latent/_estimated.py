@@ -58,33 +58,28 @@ class MonteCarloError(NamedTuple):
         )
 
 
-def search_for(
-    objective: Callable[[Floats, Any], Any],
-    parameters: Sequence[Parameter],
-    evidence: LaplaceEvidence,
-    *,
-    smooths: bool,
-) -> Multistart:
-    """One that suits the engine. Unless it ``smooths`` them, values stay the objective's own."""
-    if evidence.engine != "iterative":
-        return Multistart(objective, parameters)
-    return _EstimatedSearch(objective, parameters, evidence, smooths)
+class EvidenceSearch(Multistart):
+    """A search that suits the engine. Unless it ``smooths`` them, values stay the objective's own.
 
-
-class _EstimatedSearch(Multistart):
-    """Adds probes to ``evidence`` until the maximum is well located, and leaves the error there."""
+    On the iterative engine, it adds probes to ``evidence`` until the maximum is well located, and
+    leaves the error there.
+    """
 
     def __init__(
         self,
         objective: Callable[[Floats, Any], Any],
         parameters: Sequence[Parameter],
         evidence: LaplaceEvidence,
+        *,
         smooths: bool,
     ) -> None:
+        smooths = smooths and evidence.engine == "iterative"
         super().__init__(partial(_smoothed, objective) if smooths else objective, parameters)
         self._estimate, self._evidence, self._smooths = objective, evidence, smooths
 
     def refine(self, start: Floats, *efforts: Effort) -> Maximum:
+        if self._evidence.engine != "iterative":
+            return super().refine(start, *efforts)
         loose = (e._replace(tolerance=max(e.tolerance, _TOLERANCE)) for e in efforts)
         evidence, best = self._evidence, super().refine(start, *loose)
         points = self._replicates(best)

@@ -17,7 +17,7 @@ from scipy.special import expit, log_expit
 from gmrf._types import Floats
 from gmrf.inference import Effort, EvidencePoint, Optimum
 from gmrf.latent._design import Effect
-from gmrf.latent._estimated import search_for
+from gmrf.latent._estimated import EvidenceSearch
 from gmrf.latent._model import LatentModel
 from gmrf.linalg import selection
 
@@ -51,7 +51,7 @@ def find_hyperparameters(
         report(point.value)
         return point
 
-    search = search_for(objective, model.parameters, model.evidence, smooths=True)
+    search = EvidenceSearch(objective, model.parameters, model.evidence, smooths=True)
     precise = Effort(np.sqrt(max(gain, _GAIN_A_ROW * len(model.family.y))), max_evaluations=40)
     search.climb([precise, _ALONG_A_RIDGE], _TRIAL, partial(other_starts, model, distant=False))
     optimum = search.optimum()

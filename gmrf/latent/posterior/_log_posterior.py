@@ -14,7 +14,7 @@ from gmrf.inference import (
     Propagation,
     propagated_evidence,
 )
-from gmrf.latent._estimated import search_for
+from gmrf.latent._estimated import EvidenceSearch
 from gmrf.latent._model import LatentModel
 from gmrf.latent._search import other_starts
 from gmrf.latent.posterior._priors import HyperPriors
@@ -76,7 +76,7 @@ class LogPosterior:
         return self.at(theta, sites, 2, ROUGH_SWEEPS)
 
     def mode(self) -> EvidencePoint:
-        search = search_for(
+        search = EvidenceSearch(
             self._objective, self.priors.parameters, self.model.evidence, smooths=False
         )
         others = partial(other_starts, self.model, distant=True)

@@ -76,10 +76,10 @@ class Blocks:
         require_memory(24 * self._indptr[-1], _JOB)  # R, and the one that replaces it
         self._shape = len(self._indptr) - 1, len(free)
 
-    def whitener(self, P: Symmetric, factor: Factor, engine: str) -> Sparse:
-        """R at this P."""
+    def whitener(self, factor: Factor, engine: str) -> Sparse:
+        """R at the P of this factor."""
         if self.wider is not None:
-            factor = factorize(P.on(self.wider), engine)
+            factor = factorize(factor.matrix.on(self.wider), engine)
         cov, m = factor.solver.entries(self.rows, self.columns), self._widest
         data, indices = np.zeros(self._indptr[-1]), np.empty(self._indptr[-1], np.int32)
         work = np.empty((_MOST + 1, _MOST + 1)), np.empty((m, m)), np.empty((m, 3), np.int32)

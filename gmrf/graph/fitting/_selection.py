@@ -95,7 +95,7 @@ class _CovarianceSelection(Descent):
 
     def renew(self, here: Iterate) -> None:
         with suppress(np.linalg.LinAlgError):  # another order may judge P singular: keep the last
-            self.R: Sparse = self.blocks.whitener(here.P, here.factor, self.engine)
+            self.R: Sparse = self.blocks.whitener(here.factor, self.engine)
         self.base, self.age, self.travelled = here.P.diagonal(), 0, 0.0
 
     def is_stale(self, here: Iterate) -> bool:

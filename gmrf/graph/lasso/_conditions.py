@@ -32,24 +32,22 @@ class LinkedGroup(NamedTuple):
     members: Ints
     penalty: Penalty
     listed: Pairs
+    tol: float
+    progress: bool
 
     def correlations(self, i: Ints, j: Ints) -> Floats:
         return self.S.at(self.members[i], self.members[j])
 
 
-def violators(
-    group: LinkedGroup, P: Symmetric, factor: Factor, tol: float, most: int, progress: bool
-) -> Pairs:
-    """Up to ``most`` of the pairs that miss by more than ``tol``, and by how much."""
-    found, doubtful = _by_relaxation(group, P, tol, progress)
+def violators(group: LinkedGroup, factor: Factor, most: int) -> Pairs:
+    """Up to ``most`` of the pairs that miss by more than ``group.tol``, and by how much."""
+    found, doubtful = _by_relaxation(group, factor.matrix)
     if not len(found.i):
-        found = _by_solves(group, P, factor, doubtful, tol, most, progress)
+        found = _by_solves(group, factor, doubtful, most)
     return found.largest(most)
 
 
-def _by_relaxation(
-    group: LinkedGroup, P: Symmetric, tol: float, progress: bool
-) -> tuple[Pairs, Ints]:
+def _by_relaxation(group: LinkedGroup, P: Symmetric) -> tuple[Pairs, Ints]:
     """The pairs that surely miss, and the columns j in which some i < j may."""
     n, pattern, accuracy = P.n, P.pattern, _ACCURACY * group.penalty.least()
     errors, arrays = np.empty(n), (pattern.indptr, pattern.indices, P.values, P.diagonal())
@@ -57,7 +55,7 @@ def _by_relaxation(
     def relax(first: int) -> Pairs:
         return Pairs(*_local_columns(*arrays, first, _WORK * n, accuracy, errors))
 
-    starts, bar = range(0, n, _LOCAL_COLUMNS), progress_bar(progress, "checking")
+    starts, bar = range(0, n, _LOCAL_COLUMNS), progress_bar(group.progress, "checking")
     local = joined(in_parallel(relax, starts, 1e4 * n, bar))
     suspects = joined([local, group.listed._replace(values=np.zeros(len(group.listed.i)))])
     W = sp.coo_array((suspects.values, suspects[:2]), shape=(n, n)).tocsc().tocoo()
@@ -65,22 +63,14 @@ def _by_relaxation(
         (errors[W.col] < np.inf) & (pattern.locate(W.row, W.col) < 0)
     )
     excess = np.abs(group.correlations(i, j) - cov) - group.penalty.at(i, j)
-    doubtful = np.r_[j[excess + errors[j] > tol], np.flatnonzero(errors == np.inf)]
-    return Pairs(i, j, excess).take(excess - errors[j] > tol), np.unique(doubtful)
+    doubtful = np.r_[j[excess + errors[j] > group.tol], np.flatnonzero(errors == np.inf)]
+    return Pairs(i, j, excess).take(excess - errors[j] > group.tol), np.unique(doubtful)
 
 
-def _by_solves(
-    group: LinkedGroup,
-    P: Symmetric,
-    factor: Factor,
-    doubtful: Ints,
-    tol: float,
-    most: int,
-    progress: bool,
-) -> Pairs:
-    n, width = P.n, max(_EXACT_ENTRIES // P.n, 1)
+def _by_solves(group: LinkedGroup, factor: Factor, doubtful: Ints, most: int) -> Pairs:
+    n, pattern, width = factor.n, factor.matrix.pattern, max(_EXACT_ENTRIES // factor.n, 1)
     batches, found = [doubtful[k : k + width] for k in range(0, len(doubtful), width)], joined([])
-    with progress_bar(progress, "checking", len(batches)) as bar:
+    with progress_bar(group.progress, "checking", len(batches)) as bar:
         for columns in batches:
             unit, rows = np.zeros((n, len(columns))), np.arange(columns[-1])
             unit[columns, np.arange(len(columns))] = 1
@@ -88,9 +78,9 @@ def _by_solves(
             excess -= group.S.block(group.members[rows], group.members[columns])
             np.abs(excess, out=excess)
             excess -= group.penalty.at(rows[:, None], columns)
-            i, k = np.nonzero(excess > tol)
+            i, k = np.nonzero(excess > group.tol)
             pairs = Pairs(i, columns[k], excess[i, k])
-            outside = (pairs.i < pairs.j) & (P.pattern.locate(pairs.i, pairs.j) < 0)
+            outside = (pairs.i < pairs.j) & (pattern.locate(pairs.i, pairs.j) < 0)
             found = joined([found, pairs.take(outside)]).largest(most)
             bar.update()
     return found

@@ -81,8 +81,8 @@ class LassoProblem:
             require_memory(_BYTES_AN_ENTRY * len(members) ** 2, job, "Raise alpha.")
             return solve_dense(S.block(members, members), penalty, start, self.tol, self.progress)
         listed = _among(self.pairs_above(LISTED * alpha), members)
-        group = LinkedGroup(S, members, penalty, listed)
-        return solve_sparse(group, start, self.tol, self.progress)
+        group = LinkedGroup(S, members, penalty, listed, self.tol, self.progress)
+        return solve_sparse(group, start)
 
 
 def _groups(links: Pairs, n: int) -> Iterator[Ints]:

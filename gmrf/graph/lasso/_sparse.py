@@ -23,17 +23,17 @@ _PATIENCE = 500  # steps in which the violation must halve
 _EASY = 4  # if the violation halves within these steps, a preconditioner costs more than it saves
 
 
-def solve_sparse(group: LinkedGroup, start: Symmetric, tol: float, progress: bool) -> Symmetric:
+def solve_sparse(group: LinkedGroup, start: Symmetric) -> Symmetric:
     """The minimum, from a definite ``start`` whose inverse has a unit diagonal."""
-    P, factor, most, error = start, factorize(start, "auto"), _NEW_PAIRS * start.n, np.inf
-    with progress_bar(progress, f"{start.n:,} linked variables") as bar:
-        while len((new := violators(group, P, factor, tol, most, progress)).i) or error > tol:
-            P = P.plus(0 * new.matrix(P.n).to_scipy())
+    factor, most, error, tol = factorize(start, "auto"), _NEW_PAIRS * start.n, np.inf, group.tol
+    with progress_bar(group.progress, f"{start.n:,} linked variables") as bar:
+        while len((new := violators(group, factor, most)).i) or error > tol:
+            P = factor.matrix.plus(0 * new.matrix(start.n).to_scipy())
             goal = max(tol, _ROUGH * new.values.max()) if len(new.i) == most else tol
             with serial_blas():
                 found = _OrthantSearch(group, P).run(goal, bar)
-            P, factor, error = found.P, found.factor, found.error
-    return P
+            factor, error = found.factor, found.error
+    return factor.matrix
 
 
 class _OrthantSearch(Descent):
@@ -78,6 +78,6 @@ class _OrthantSearch(Descent):
             R = sp.eye_array(len(theta), format="csr")
         else:
             self.blocks.restrict(free)
-            R = self.blocks.whitener(here.P, here.factor, "auto")
+            R = self.blocks.whitener(here.factor, "auto")
         pairs = [(move * free, change * free) for move, change in self.history]
         return np.where(free, quasi_newton_step(slope * free, pairs, R), -theta)

@@ -12,7 +12,6 @@ from gmrf._config import resolve_engine
 from gmrf.field import GMRF
 from gmrf.graph.fitting import SampleCorrelations, named_samples, select
 from gmrf.graph.lasso._criterion import Criterion, edges_of
-from gmrf.graph.lasso._penalty import Penalty
 from gmrf.graph.lasso._problem import LassoProblem
 from gmrf.graph.lasso._screening import Pairs, progress_bar
 from gmrf.graph.lasso._stepwise import corrected, strong_edges
@@ -62,8 +61,7 @@ def best_on_path(
 class _Path:
     def __init__(self, problem: LassoProblem, ebic: Criterion, bar: Any) -> None:
         self.problem, self.ebic, self.bar, self.points = problem, ebic, bar, list[PathPoint]()
-        weights = problem.weights
-        self.units = (1.0, 1.0) if weights is None else (weights.min() ** 2, weights.max() ** 2)
+        self.units = problem.unit_penalty.least(), problem.unit_penalty.largest()
 
     def links(self) -> Pairs:
         """The pairs whose correlation is worth an edge, unless their penalty is the larger."""
@@ -78,7 +76,7 @@ class _Path:
     def entries(self, alpha: float) -> np.ndarray:
         """The alphas above this one at which a pair's |Sᵢⱼ| passes its penalty, descending."""
         i, j, sizes = self.problem.pairs_above(alpha)
-        return -np.sort(-sizes / Penalty(1.0, self.problem.weights).at(i, j))
+        return -np.sort(-sizes / self.problem.unit_penalty.at(i, j))
 
     def corrected(self) -> Symmetric | None:
         P = self.points[self.best].P

@@ -41,16 +41,16 @@ class LassoProblem:
         if isinstance(S, SampleCorrelations) and len(S) <= _ALWAYS_DENSE:
             cov = S.Z @ S.Z.T * np.outer(S.std, S.std)
             S = DenseCorrelations(cov, S.labels, S.count, S.mean)
-        self.S, self.weights, self.tol, self.progress = S, weights, tol, progress
+        self.S, self.unit_penalty, self.tol, self.progress = S, Penalty(1.0, weights), tol, progress
         self._level, self._pairs = np.inf, joined([])
 
     def pairs_above(self, alpha: float) -> Pairs:
         """The pairs with |Sᵢⱼ| > λᵢⱼ, and any that rounding could put there."""
-        S, penalty = self.S, Penalty(alpha, self.weights)
+        S, penalty = self.S, self.unit_penalty.times(alpha)
         if alpha < self._level:
             # A pass over the samples is costly, so it also lists what the sparse solver will ask.
             level = alpha * (LISTED if isinstance(S, SampleCorrelations) else 1)
-            pairs = screen(S, Penalty(level, self.weights), self.progress)
+            pairs = screen(S, self.unit_penalty.times(level), self.progress)
             i, j, _ = pairs.take(pairs.values > 0.99 - S.rounding)
             refuse_duplicates(S.labels, i, j, S.at(i, j))
             self._level, self._pairs = level, pairs
@@ -75,7 +75,7 @@ class LassoProblem:
     def _solve_group(
         self, alpha: float, members: Ints, links: Pairs, start: Symmetric
     ) -> Symmetric:
-        S, penalty = self.S, Penalty(alpha, self.weights).take(members)
+        S, penalty = self.S, self.unit_penalty.times(alpha).take(members)
         if len(members) <= _ALWAYS_DENSE or _is_dense(_among(links, members), len(members)):
             job = f"A densely linked group of {len(members):,} variables"
             require_memory(_BYTES_AN_ENTRY * len(members) ** 2, job, "Raise alpha.")

@@ -9,12 +9,12 @@ RADIUS = 6371.0088
 _GOLDEN_ANGLE = 137.50776405003785
 
 
-def on_globe(lonlat: Floats, name: str = "points") -> Floats:
+def on_globe(lonlat: Floats) -> Floats:
     """The point in space at each longitude and latitude, in degrees."""
-    require_shape(lonlat, name, ("m", 2), advice="Give longitude and then latitude.")
+    require_shape(lonlat, "points", ("m", 2), advice="Give longitude and then latitude.")
     if (wrong := np.flatnonzero((np.abs(lonlat) > [360, 90]).any(axis=1))).size:
         raise ValueError(
-            f"{name} must be longitude and then latitude, in degrees, but one is "
+            "points must be longitude and then latitude, in degrees, but one is "
             "({:.10g}, {:.10g}).".format(*lonlat[wrong[0]])
         )
     a, b = np.radians([lonlat[:, 0] % 360, lonlat[:, 1]])

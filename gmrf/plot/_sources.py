@@ -7,7 +7,7 @@ import pandas as pd
 
 from gmrf._errors import listing
 from gmrf._labels import Labels, as_labels
-from gmrf._tables import as_pandas, by_label, is_count, is_pandas, selected
+from gmrf._tables import as_pandas, by_label, is_count, selected
 from gmrf._types import Ints
 from gmrf.field import GMRF
 from gmrf.graph import as_field
@@ -52,7 +52,7 @@ def own_groups(source: Any, labels: Labels) -> Grouping | None:
 
 def given_groups(groups: Any, labels: Labels, name: str) -> Grouping:
     """From one value for each variable: in their order, or by label in a dict or a Series."""
-    groups = as_pandas(groups) if hasattr(groups, "to_numpy") and not is_pandas(groups) else groups
+    groups = as_pandas(groups) if hasattr(groups, "to_numpy") else groups
     if isinstance(groups, Mapping):
         if lost := [label for label in labels if label not in groups]:
             raise ValueError(f"{name} has no value for {listing(lost)}.")

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from gmrf._checks import as_choice, as_sparse
 from gmrf._errors import listing
 from gmrf._labels import Labels, as_labels
-from gmrf._tables import as_pandas, is_pandas, is_table, square
+from gmrf._tables import is_pandas, square
 from gmrf._types import At, Ints, Sparse
 from gmrf.field import GMRF
 from gmrf.graph import elimination, field_behind
@@ -61,14 +61,14 @@ def _read(source: Any) -> Arranged:
     if not (sp.issparse(source) or isinstance(source, list) or hasattr(source, "__array__")):
         g = drawable(source)
         return Arranged(g.P.T, g.labels, g.labels, g)
-    table, names = square(source, "g") if is_table(source) else (source, None)
+    table, names = square(source, "g")
     matrix = as_sparse(table, "g")
     if not min(matrix.shape):
         raise ValueError("The matrix is empty, so there is nothing to draw.")
     rows, columns = (Labels(length) for length in matrix.shape)
     if names is not None or len(rows) == len(columns):
         rows = columns = as_labels(names, len(rows))
-    elif is_pandas(table := as_pandas(table)):
+    elif is_pandas(table):
         rows, columns = (Labels(len(axis), axis.to_numpy(object)) for axis in table.axes)
     return Arranged(matrix, rows, columns)
 

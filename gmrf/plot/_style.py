@@ -51,6 +51,12 @@ def panels_for(
     return panels
 
 
+def side_in_points(ax: Any, extent: Any = 1) -> float:
+    """Of a unit square, where a picture of this width and height is as large as the axes allow."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return min(box.size / extent) * 72 / ax.figure.dpi
+
+
 def colour_bar(ax: Any, colours: Any, label: str, **options: Any) -> Any:
     return ax.figure.colorbar(colours, ax=ax, label=label, **{"fraction": 0.05, **options})
 

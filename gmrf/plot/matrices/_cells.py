@@ -58,12 +58,6 @@ def fix_margins(ax: Any, bar: Axes, least: Floats) -> Floats:
     return margins
 
 
-def side_in_points(ax: Any) -> float:
-    """Of the square that the axes have room for."""
-    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    return min(box.size) * 72 / ax.figure.dpi
-
-
 def share_norm(shares: Floats) -> LogNorm:
     most = shares.max() or 1.0
     return LogNorm(min(shares.min(where=shares > 0, initial=1), most / 10), most)
@@ -129,7 +123,7 @@ def put_names(
     lengths, span = np.array([len(name) for name in names]), np.ptp(axis.get_view_interval())
     # The letters that the axis would need room for, if no two names are to touch.
     letters = (span * (lengths[:-1] + lengths[1:]) / 2 / np.diff(places)).max(initial=0)
-    is_tight = letters * _LETTER > side_in_points(axis.axes)
+    is_tight = letters * _LETTER > style.side_in_points(axis.axes)
     axis.set_major_locator(FixedLocator(places))
     axis.set_major_formatter(FixedFormatter(names))
     axis.set_tick_params(

@@ -57,7 +57,7 @@ def draw_stencil(ax: Any, shown: Arranged, filled: Bools) -> Any:
         # A common factor keeps the numbers short enough to read.
         unit = 1.0 if 0.1 <= scale < 1000 else 10 ** (np.floor(np.log10(scale)) - 1)
         title += f", × {cells.number(unit, 1)}" * bool(unit != 1)
-        points = cells.side_in_points(ax) * wide / values.shape[1]
+        points = style.side_in_points(ax) * wide / values.shape[1]
         cells.write_numbers(inset, values / unit, (0, 0), scale / unit, points)
     inset.set_title(title, size=8, pad=3, loc="right", color=style.INK)
     return inset

@@ -117,7 +117,7 @@ class MatrixImage(AxesImage):
         note = ", clipped" * bool(scale < largest) if is_entries else ", largest in each block"
         self.bar.set_label(self.quantity + note)
         if max(peaks.shape) <= cells.MOST_NUMBERS:
-            points = cells.side_in_points(self.axes) / max(peaks.shape)
+            points = style.side_in_points(self.axes) / max(peaks.shape)
             corner = rows.start, columns.start
             self.numbers = cells.write_numbers(self.axes, peaks, corner, scale, points)
 

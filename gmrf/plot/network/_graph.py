@@ -114,8 +114,7 @@ def graph(
     inches = (high - low) * min(0.85 / gap, *(page / (high - low)))
     ax = style.axes_for(ax, (max(inches[0], 3.2) + 1.2, max(inches[1], 1.6) + 0.5))
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
-    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    points = gap * min(box.size / (high - low)) * 72 / ax.figure.dpi  # between neighbours
+    points = gap * style.side_in_points(ax, high - low)  # between neighbours
     least = 8 if is_named else 1.5 if colours is None else 4.5
     diameter = float(np.clip(0.58 * points, least, 30))
     if is_named and size_inside(g.labels, diameter) is None:

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, LogLocator, MaxNLocator
 
 from gmrf._labels import Labels
-from gmrf._types import Floats
+from gmrf._types import Floats, Ints
 from gmrf.plot import _style as style
 
 MOST_BLOCKS = 200  # along a side, so that each covers a pixel even on a small screen
@@ -56,6 +56,12 @@ def fix_margins(ax: Any, bar: Axes, least: Floats) -> Floats:
     ax.set_position((left, bottom, right - left, top - bottom))
     bar.set_position((right + 0.15 / size[0], bottom, 0.25 / size[0], top - bottom))
     return margins
+
+
+def block_shares(counts: Ints, shape: tuple[int, int], sides: Sequence[int]) -> Floats:
+    """Each block's count as a share of its entries. The last each way may be cut short."""
+    heights, widths = (np.diff(np.r_[0:n:side, n]) for n, side in zip(shape, sides, strict=True))
+    return counts / np.outer(heights, widths)
 
 
 def share_norm(shares: Floats) -> LogNorm:

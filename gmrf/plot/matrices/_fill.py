@@ -75,8 +75,7 @@ def _draw_cells(ax: Axes, values: np.ndarray, side: int = 1, **colours: Any) -> 
 
 def _draw_densities(axes: Any, counts: list[Ints], n: int, side: int) -> None:
     """The share of each block's entries that are not zero, on one logarithmic scale."""
-    sides = np.diff(np.r_[0:n:side, n])
-    shares = np.array(counts) / np.outer(sides, sides)
+    shares = cells.block_shares(np.array(counts), (n, n), (side, side))
     norm = cells.share_norm(shares)
     for ax, share in zip(axes, shares, strict=True):
         image = _draw_cells(ax, share, side, cmap=style.DENSITY, norm=norm)

@@ -80,11 +80,7 @@ class MatrixImage(AxesImage):
         if self.values or (sides == [1, 1] and self.values is None):
             self._show_values(peaks, rows, columns, is_entries=sides == [1, 1])
         else:
-            heights, widths = (
-                np.diff([*span[::side], span.stop])
-                for span, side in zip(self.window, sides, strict=True)
-            )
-            self._show_shares(counts / np.outer(heights, widths), *sides)
+            self._show_shares(cells.block_shares(counts, (len(rows), len(columns)), sides), *sides)
         top, left = rows.start - 0.5, columns.start - 0.5
         bottom, right = top + sides[0] * counts.shape[0], left + sides[1] * counts.shape[1]
         self.set_extent((left, right, bottom, top))

@@ -1,6 +1,7 @@
 """A regular grid, whose matrices, spectrum and point location all have closed forms."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from itertools import permutations
 from typing import Any
@@ -83,7 +84,7 @@ class Grid:
         self.locate(nearest, corners, weights)
 
 
-def product_vertices(ticks: list[Floats]) -> Floats:
+def product_vertices(ticks: Sequence[Floats | float]) -> Floats:
     """Every combination of the axes' coordinates, in C order."""
     return np.stack(np.meshgrid(*ticks, indexing="ij", copy=False), -1).reshape(-1, len(ticks))
 

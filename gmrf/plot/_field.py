@@ -12,7 +12,7 @@ from gmrf._labels import Labels
 from gmrf._tables import by_label, is_pandas
 from gmrf._types import Floats
 from gmrf.field import GMRF, Moments
-from gmrf.mesh import Mesh, on_globe
+from gmrf.mesh import Mesh, on_globe, product_vertices
 from gmrf.plot import _style as style
 from gmrf.plot._thinning import outline
 
@@ -183,7 +183,7 @@ def _resampled(mesh: Mesh, values: Floats, box: Floats, z: list[float]) -> tuple
     shape = np.ceil(_PIXELS * (high - low) / (high - low).max()).clip(min=2).astype(int)
     half = (high - low) / shape / 2
     ticks = map(np.linspace, low + half, high - half, shape)
-    pixels = np.stack(np.meshgrid(*ticks, *z, indexing="ij"), axis=-1).reshape(-1, mesh.dim)
+    pixels = product_vertices([*ticks, *z])
     weights = np.zeros((len(pixels), mesh.dim + 1))
     corners = np.zeros(weights.shape, np.int32)
     places = on_globe(np.fmod(pixels, 360)) if mesh._lonlat else pixels

@@ -24,7 +24,7 @@ from gmrf.inference import (
     Parameter,
     solved_field,
 )
-from gmrf.latent._model import LatentModel, error_axes
+from gmrf.latent._model import LatentModel
 from gmrf.latent._search import find_hyperparameters
 from gmrf.linalg import compact, dense
 from gmrf.priors import FlatPrior, StackedPrior
@@ -51,13 +51,13 @@ def maximum_likelihood(model: LatentModel, report: Callable[[float], object]) ->
     found = find_hyperparameters(likelihood, report, _GAIN)  # type: ignore[arg-type]
     model.evidence.error = likelihood.evidence.error
     best, inside = found.point, model.free & ~found.on_boundary[:count]
-    information = _profiled(best.information, count)
+    information = _profiled(best.information, count)[0]
     directions = model.directions(information, inside)
     H, k = likelihood.hessian(best, directions), len(directions)
 
-    follows = -np.linalg.solve(H[k:, k:], H[k:, :k])  # ∂γ̂/∂θ
-    profile = H[:k, :k] + H[:k, k:] @ follows
-    root, theta = error_axes(profile)[0], found.theta[:count]
+    profile, follows = _profiled(H, k)  # the latter is ∂γ̂/∂θ
+    theta = found.theta[:count]
+    errors, root = model.errors_from(profile, theta, directions)
     moves = best.sensitivity[:, :count] @ directions.T + best.sensitivity[:, count:] @ follows
 
     point = best._replace(theta=theta, gradient=best.gradient[:count], information=information)
@@ -73,7 +73,7 @@ def maximum_likelihood(model: LatentModel, report: Callable[[float], object]) ->
         likelihood.posterior(best, H[k:, k:]),
         np.vstack([moves, likelihood.basis @ follows]) @ root,
         directions.T @ root,
-        model.errors_from(profile, theta, directions),
+        errors,
         int(likelihood.free.sum()),
     )
 
@@ -171,7 +171,8 @@ def _root(covariance: Floats, *, diagonal: bool) -> Any:
     return sds[:, None] * axes * np.sqrt(values.clip(_LEAST_EIGENVALUE))
 
 
-def _profiled(information: Floats, k: int) -> Floats:
-    """The information on the first k parameters, with the others at their best."""
+def _profiled(information: Floats, k: int) -> tuple[Floats, Floats]:
+    """The information on the first k parameters with the others at their best, and their slopes."""
     cross = information[k:, :k]
-    return information[:k, :k] - cross.T @ np.linalg.solve(information[k:, k:], cross)
+    follows: Any = -np.linalg.solve(information[k:, k:], cross)
+    return information[:k, :k] + cross.T @ follows, follows

@@ -132,13 +132,19 @@ class LatentModel:
         involved = np.square(axes[:, curvatures < _SINGULAR]).sum(axis=1) > _INVOLVED
         return self.names[inside][involved].tolist()
 
-    def standard_errors(self, best: EvidencePoint, inside: Bools) -> Floats:
-        """From the Hessian, by differences of the exact gradient, and the delta method."""
-        directions = self.directions(best.information, inside)
+    def standard_errors(self, best: EvidencePoint, on_boundary: Bools) -> tuple[Floats, Floats]:
+        """Those of ``hyper``, and how far θ moves for a standard error along each axis.
+
+        From the Hessian, by differences of the exact gradient, and the delta method.
+        """
+        directions = self.directions(best.information, self.free & ~on_boundary)
         try:
-            return self.errors_from(self.hessian(best, directions), best.theta, directions)
+            slopes = [self.at(best.theta + _STEP * row, best).gradient for row in directions]
+            H = (best.gradient - np.reshape(slopes, directions.shape)) @ directions.T / _STEP
+            errors, root = self.errors_from(H, best.theta, directions)
         except np.linalg.LinAlgError:  # the search ended at the edge of the valid models
-            return np.where(self.free, np.nan, 0.0)
+            return np.where(self.free, np.nan, 0.0), np.empty((len(self.free), 0))
+        return errors, directions.T @ root
 
     def directions(self, information: Floats, inside: Bools) -> Floats:
         """Rows that span θ[inside], along which differences resolve the Hessian.
@@ -154,30 +160,22 @@ class LatentModel:
                 rows[np.ix_(own, own)] = (axes / np.sqrt(curvatures.clip(1))).T
         return rows[inside]
 
-    def hessian(self, best: EvidencePoint, directions: Floats) -> Floats:
-        """Minus the Hessian along these."""
-        slopes = [self.at(best.theta + _STEP * row, best).gradient for row in directions]
-        return (best.gradient - np.reshape(slopes, directions.shape)) @ directions.T / _STEP
+    def errors_from(self, H: Floats, theta: Floats, directions: Floats) -> tuple[Floats, Floats]:
+        """Those of ``hyper``, and R with RRᵀ = H⁻¹ but for any ridge.
 
-    def errors_from(self, H: Floats, theta: Floats, directions: Floats) -> Floats:
-        """Of ``hyper``, from minus the Hessian along the ``directions``."""
+        H is minus the Hessian along the ``directions``.
+        """
         errors, inside = np.where(self.free, np.nan, 0.0), directions.any(axis=0)
         if not inside.any():
-            return errors
+            return errors, np.empty((0, 0))
         steps = _STEP * directions
         up, down = ([self.values(theta + s) for s in side] for side in (steps, -steps))
         D = np.subtract(up, down)[:, inside] / (2 * _STEP)
-        root, axes, ridge = error_axes(H)
-        shares = np.square(axes.T @ D)
+        sizes = np.sqrt(np.maximum(H.diagonal(), _LEAST_CURVATURE))
+        curvatures, axes = np.linalg.eigh((H + H.T) / 2 / np.outer(sizes, sizes))
+        # Along a ridge, the data say nothing. The differences leave an error near their step.
+        axes, ridge = axes / sizes[:, None], curvatures < 5 * _STEP
+        root, shares = axes[:, ~ridge] / np.sqrt(curvatures[~ridge]), np.square(axes.T @ D)
         lost = shares[ridge].sum(axis=0) > _INVOLVED * shares.sum(axis=0)
         errors[inside] = np.where(lost, np.inf, np.linalg.norm(root.T @ D, axis=0))
-        return errors
-
-
-def error_axes(H: Floats) -> tuple[Floats, Floats, Bools]:
-    """R with RRᵀ = H⁻¹ but for any ridge, all of H's scaled axes, and which are along a ridge."""
-    sizes = np.sqrt(np.maximum(H.diagonal(), _LEAST_CURVATURE))
-    curvatures, axes = np.linalg.eigh((H + H.T) / 2 / np.outer(sizes, sizes))
-    # Along a ridge, the data say nothing. The differences leave an error near their step.
-    axes, ridge = axes / sizes[:, None], curvatures < 5 * _STEP
-    return axes[:, ~ridge] / np.sqrt(curvatures[~ridge]), axes, ridge
+        return errors, root

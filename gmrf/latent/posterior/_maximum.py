@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gmrf._errors import listing
-from gmrf.field import GMRF
-from gmrf.inference import EvidencePoint, Optimum
-from gmrf.latent._ml import LikelihoodMaximum, maximum_likelihood
-from gmrf.latent._model import LatentModel, error_axes
+from gmrf.inference import Optimum
+from gmrf.latent._ml import maximum_likelihood
+from gmrf.latent._model import LatentModel
 from gmrf.latent._search import find_hyperparameters, has_vanished
 from gmrf.latent.posterior._mixture import FitRecord, MixturePosterior
 from gmrf.latent.posterior._thresholds import intercept, with_thresholds
@@ -35,24 +34,15 @@ def maximised(
     field = ml.posterior if ml else optimum.point.mode.field()
     if ml:
         record = record._replace(hyper_sd=ml.hyper_sd, spread=ml.spread, estimated=ml.parameters)
+        spreads = ml.theta_spread, ml.spread
+    elif model.family.uses_intercept:
+        errors, root = model.standard_errors(optimum.point, optimum.on_boundary)
+        record = record._replace(hyper_sd=errors)
+        spreads = root, optimum.point.sensitivity @ root
     if model.family.uses_intercept:
-        record = _with_thresholds(model, record, field, ml or optimum.point)
+        row = intercept(model)
+        record = with_thresholds(model, record, field.mean(row), field.var(row), spreads)
     return MixturePosterior(model, record, field, None if ml else optimum.point)
-
-
-def _with_thresholds(
-    model: LatentModel, record: FitRecord, field: GMRF, best: LikelihoodMaximum | EvidencePoint
-) -> FitRecord:
-    if isinstance(best, LikelihoodMaximum):
-        spreads = best.theta_spread, best.spread
-    else:
-        directions = model.directions(best.information, model.free & ~record.on_boundary)
-        H = model.hessian(best, directions)
-        root = directions.T @ error_axes(H)[0]
-        record = record._replace(hyper_sd=model.errors_from(H, best.theta, directions))
-        spreads = root, best.sensitivity @ root
-    row = intercept(model)
-    return with_thresholds(model, record, field.mean(row), field.var(row), spreads)
 
 
 def _notes(model: LatentModel, optimum: Optimum) -> Iterator[str]:

@@ -156,7 +156,7 @@ class MixturePosterior:
         if self.record.hyper_sd is not None:
             return self.record.hyper_sd
         best = self._best or self.model.at(self.record.theta)
-        return self.model.standard_errors(best, self.model.free & ~self.record.on_boundary)
+        return self.model.standard_errors(best, self.record.on_boundary)[0]
 
     def hyper_interval(self, level: float) -> Floats:
         """Quantiles, or about a maximum Wald's interval on the scale of the search."""

@@ -182,8 +182,7 @@ class Fit:
             kind = "observation"
         elif trials is not None:
             raise ValueError('trials= belongs to interval="observation". A mean is of one trial.')
-        prediction, index = self._prediction(new_data, kind, offset, exclude, trials)
-        return pd.DataFrame(prediction.columns(kind, level), index=index)
+        return self._prediction(new_data, kind, offset, exclude, trials).table(level)
 
     def sample(
         self,
@@ -201,8 +200,8 @@ class Fit:
         factorization for each point of the hyperparameters that is drawn.
         """
         size, scale = as_count(size, "size"), as_choice(scale, "scale", _SCALES)
-        prediction, _ = self._prediction(new_data, scale, offset, exclude, None)
-        return prediction.draws(size, scale, as_generator(rng))
+        prediction = self._prediction(new_data, scale, offset, exclude, None)
+        return prediction.draws(size, as_generator(rng))
 
     def simulate(
         self,
@@ -219,23 +218,19 @@ class Fit:
         ``offset`` and ``trials`` are the fit's by default, taken from the columns of ``new_data``.
         """
         size = as_count(size, "size")
-        prediction, _ = self._prediction(new_data, "observation", offset, exclude, trials)
-        return prediction.draws(size, "observation", as_generator(rng))
+        prediction = self._prediction(new_data, "observation", offset, exclude, trials)
+        return prediction.draws(size, as_generator(rng))
 
     def _prediction(
         self, new_data: Any, kind: str, offset: Any, exclude: Any, trials: Any
-    ) -> tuple[Prediction, pd.Index]:
+    ) -> Prediction:
         new = None if new_data is None else as_frame(new_data, "new_data")
-        frame, observing = (
-            pd.DataFrame(index=self._index) if new is None else new,
-            kind == "observation",
-        )
-        shift = self._offsets.at(new_data, frame, offset, observing)
+        frame = pd.DataFrame(index=self._index) if new is None else new
+        shift = self._offsets.at(new_data, frame, offset, kind == "observation")
         family = self._observations.at(new_data, frame, trials, kind)
+        exclude = () if exclude is None else exclude
         names = [exclude] if isinstance(exclude, str) or not np.iterable(exclude) else list(exclude)
-        return Prediction(
-            self._posterior, new, [] if exclude is None else names, shift, family, kind == "link"
-        ), frame.index
+        return Prediction(self._posterior, new, frame.index, names, shift, family, kind)
 
     def loo(self, rng: Seed = 0) -> pd.DataFrame:
         """Each fitted row as the others predict it, without refitting.

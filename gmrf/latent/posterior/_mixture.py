@@ -12,7 +12,7 @@ from gmrf._types import Bools, Floats, Sparse
 from gmrf.field import GMRF, Covariance
 from gmrf.inference import SCORES, EvidencePoint, Groups, Propagation, RowMarginals
 from gmrf.latent._model import LatentModel
-from gmrf.latent.posterior._quantiles import Mixtures
+from gmrf.latent.posterior._quantiles import Mixtures, as_table
 from gmrf.latent.posterior._skewness import Skewness
 
 
@@ -142,7 +142,7 @@ class MixturePosterior:
             span = slice(ends[k], ends[k + 1])
             mean, var = self._moments[:, :, span].swapaxes(0, 1)
             mixtures = self.mixtures(A[span], mean, var, few=fixed)
-            tables.append(pd.DataFrame(mixtures.columns(level), index=labels[k]))
+            tables.append(as_table(mixtures.columns(level), labels[k]))
         return tables
 
     def hyper(self) -> pd.Series:

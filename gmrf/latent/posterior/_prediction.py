@@ -10,7 +10,7 @@ from gmrf._types import Floats
 from gmrf.inference import Likelihood
 from gmrf.latent._design import evaluator
 from gmrf.latent.posterior._mixture import MixturePosterior
-from gmrf.latent.posterior._quantiles import as_columns
+from gmrf.latent.posterior._quantiles import as_table
 from gmrf.latent.posterior._response import observation_columns, response_columns
 from gmrf.latent.posterior._thresholds import without_intercept
 from gmrf.latent.terms import EffectRows
@@ -20,20 +20,24 @@ _LEAST_WIDTH = 32  # the most that a row takes at a time, in components or quadr
 
 
 class Prediction:
-    """At the rows of ``frame``, or of the fitted table. ``family`` is at the same rows."""
+    """Of the ``kind`` "link", "response" or "observation", at the rows with this ``index``.
+
+    They are those of ``frame``, or else of the fitted table. ``family`` is at the same rows.
+    """
 
     def __init__(
         self,
         posterior: MixturePosterior,
         frame: pd.DataFrame | None,
+        index: pd.Index,
         exclude: Collection[str],
         offset: Floats,
         family: Likelihood,
-        on_link: bool,
+        kind: str,
     ) -> None:
         self._posterior, self._model, self._record = posterior, posterior.model, posterior.record
         self._frame, self._exclude, self._offset, self._family = frame, exclude, offset, family
-        self._on_link, self._matrix = on_link, evaluator(frame)
+        self._index, self._kind, self._matrix = index, kind, evaluator(frame)
         self._central = self._design_rows(self._record.theta)
         self._is_new = bool(self._central.fresh.any())
 
@@ -45,42 +49,42 @@ class Prediction:
 
     def _design_rows(self, theta: Floats) -> EffectRows:
         rows = self._model.design.rows(self._frame, theta, self._exclude, self._matrix)
-        return rows._replace(A=without_intercept(self._model, rows.A)) if self._on_link else rows
+        on_link = self._kind == "link"
+        return rows._replace(A=without_intercept(self._model, rows.A)) if on_link else rows
 
-    def columns(self, kind: str, level: float) -> dict[str, Floats]:
-        """Of the "link", the "response" or an "observation"."""
+    def table(self, level: float) -> pd.DataFrame:
         step = _BLOCK // max(len(self._record.points), _LEAST_WIDTH)
-        if len(self._record.points) < _LEAST_WIDTH and kind == "link":
+        if len(self._record.points) < _LEAST_WIDTH and self._kind == "link":
             step *= _LEAST_WIDTH  # few components mean costly factors
         tops = range(0, max(len(self._offset), 1), step)
-        parts = [self._columns(slice(top, top + step), kind, level) for top in tops]
-        return as_columns(*np.hstack(parts))
+        parts = [self._columns(slice(top, top + step), level) for top in tops]
+        return as_table(np.hstack(parts), self._index)
 
-    def _columns(self, span: slice, kind: str, level: float) -> list[Floats]:
+    def _columns(self, span: slice, level: float) -> list[Floats]:
         posterior, moments, central = self._posterior, [], self._central.A[span]
         for component in posterior.components():
             A, fresh = self._rows(component.theta)
             mean, var = posterior.moments(component, A[span] if self._is_new else central)
             moments.append((mean + self._offset[span], var + fresh[span]))
         eta = posterior.mixtures(central, *np.swapaxes(moments, 0, 1))
-        if kind == "link" or not central.shape[0]:
-            return list(eta.columns(level).values())
+        if self._kind == "link" or not central.shape[0]:
+            return eta.columns(level)
         family, own = self._family.take(span), self._model.split(self._record.points)[1]
         at_mode = self._record.method != "bayes"
-        if kind == "observation":
+        if self._kind == "observation":
             return observation_columns(eta, family, own, level)
         return response_columns(eta, family, own, level, at_mode)
 
-    def draws(self, size: int, kind: str, rng: np.random.Generator) -> Floats:
+    def draws(self, size: int, rng: np.random.Generator) -> Floats:
         """Independent and joint, one a row."""
         require_memory(8.0 * size * len(self._offset), f"Drawing {size:,} samples")
         draws, order, top = np.empty((size, len(self._offset))), rng.permutation(size), 0
         for theta, eta in self._predictors(size, rng) if draws.size else ():
             own = self._model.split(theta)[1]
             with np.errstate(over="ignore"):
-                if kind == "response":
+                if self._kind == "response":
                     eta = self._family.expectation(eta, own)
-                elif kind == "observation":
+                elif self._kind == "observation":
                     eta = self._family.draw(eta, own, rng)
             draws[order[top : (top := top + len(eta))]] = eta
         return draws

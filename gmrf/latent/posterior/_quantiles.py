@@ -1,9 +1,10 @@
 """Quantiles of many distributions at once, and mixtures of skewed normals."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from gmrf._types import Floats, Ints
@@ -12,6 +13,7 @@ from gmrf.inference import bent
 _TOLERANCE = 1e-3  # in Φ⁻¹ of the probability, before a last step of the secant
 _MOST_STEPS = 200
 _TINY = 1e-300
+_COLUMNS = "estimate", "sd", "lower", "upper"
 
 
 def quantile(
@@ -91,13 +93,13 @@ class Mixtures(NamedTuple):
     def bend_at(self, z: float) -> Floats:
         return self.average(self.sd) * (bent(z, self.skewness) - z)
 
-    def columns(self, level: float) -> dict[str, Floats]:
-        return as_columns(*self.pooled(self.mean, self.sd**2), *map(self.quantile, tails(level)))
+    def columns(self, level: float) -> list[Floats]:
+        return [*self.pooled(self.mean, self.sd**2), *map(self.quantile, tails(level))]
 
 
 def tails(level: float) -> tuple[float, float]:
     return (1 - level) / 2, (1 + level) / 2
 
 
-def as_columns(*values: Floats) -> dict[str, Floats]:
-    return dict(zip(("estimate", "sd", "lower", "upper"), values, strict=True))
+def as_table(columns: Iterable[Floats], index: Any) -> pd.DataFrame:
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)

@@ -38,11 +38,14 @@ class RowValues:
             with suppress(ValueError):
                 self._whole = everywhere(given, data, frame, name)
 
-    def at(self, new_data: Any, frame: pd.DataFrame) -> Floats | None:
-        """At every row of ``new_data``, or else of the fitted table. None if that is not known."""
-        if new_data is None:
+    def at(self, new_data: Any, frame: pd.DataFrame, need: str, advice: str) -> Floats:
+        """At every row of ``new_data``, or else of the fitted table. ``need`` starts a refusal."""
+        if new_data is None and self._whole is not None:
             return self._whole
-        return None if self._rule is None else everywhere(self._rule, new_data, frame, self._name)
+        if new_data is not None and self._rule is not None:
+            return everywhere(self._rule, new_data, frame, self._name)
+        cause = "some rows lack" if new_data is None else "was not given by the name of a column"
+        raise ValueError(f"{need} {self._name}, which {cause}. {advice}")
 
 
 def everywhere(given: Any, data: Any, frame: pd.DataFrame, name: str) -> Floats:
@@ -133,14 +136,9 @@ class ObservedRows:
         return self.likelihood.at(len(frame), **columns)
 
     def _column(self, name: str, new_data: Any, frame: pd.DataFrame) -> Floats:
-        if (values := self._options[name].at(new_data, frame)) is not None:
-            return values
-        cause = "some rows lack" if new_data is None else "was not given as a column's name"
-        other = ", or pass trials=" * (name == "trials")
-        raise ValueError(
-            f"A new response depends on {name}, which {cause}. Fit with {name}= as the name of a "
-            f"column, and pass new_data with that column{other}."
-        )
+        advice = f"Fit with {name}= as the name of a column, and pass new_data with that column"
+        advice += ", or pass trials=." if name == "trials" else "."
+        return self._options[name].at(new_data, frame, "A new response depends on", advice)
 
 
 def _zero_model(

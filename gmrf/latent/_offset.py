@@ -61,10 +61,7 @@ class TotalOffset:
     def _part(self, name: str, new_data: Any, frame: pd.DataFrame) -> Floats:
         if new_data is not None and name in self._formula:
             return everywhere(np.ravel(self._formula[name].evaluate(frame)), None, frame, name)
-        if (values := self._parts[name].at(new_data, frame)) is not None:
-            return values
-        cause = "some rows lack" if new_data is None else "was not given by the name of a column"
-        raise ValueError(f"This needs the fit's {name}, which {cause}. Pass offset=.")
+        return self._parts[name].at(new_data, frame, "This needs the fit's", "Pass offset=.")
 
 
 @contextmanager

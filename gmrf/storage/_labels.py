@@ -30,13 +30,13 @@ def describe_labels(labels: Labels) -> Description | None:
     if labels.is_default:
         return None
     array = np.asarray(labels)
-    return _describe(array.tolist(), 0) if array.dtype == object else _integers(array)
+    return describe_column(array.tolist()) if array.dtype == object else _integers(array)
 
 
 def restore_labels(record: Record, key: str, n: int) -> Labels:
     if record.get(key) is None:
         return Labels(n)
-    values = _restore(record.record(key), n, 0)
+    values = restore_column(record.record(key), n, depth=0)
     if getattr(values, "is_unique", False) and not values.hasnans:
         return Labels(n, values.tolist)  # an object for each date is made when first needed
     return as_labels(values, n)
@@ -69,19 +69,11 @@ def restore_variables(record: Record, n: int) -> Labels:
     return as_labels(unflattened(n, lengths, leaves).tolist())
 
 
-def describe_column(values: Sequence[Any]) -> Description:
-    return _describe(values, 0)
-
-
-def restore_column(record: Record, count: int) -> list[Any]:
-    return _restore(record, count, 1)
-
-
 def _integers(values: Any) -> Description:
     return {"kind": "int", "values": np.asarray(values, np.int64)}
 
 
-def _describe(values: Sequence[Any], depth: int) -> Description:
+def describe_column(values: Sequence[Any], depth: int = 0) -> Description:
     if depth > _DEEPEST:
         raise _TooDeepError("These labels are nested too deeply to save. Use .relabel() first.")
     kinds = {cls: kind_of(cls) for cls in set(map(type, values))}
@@ -90,7 +82,8 @@ def _describe(values: Sequence[Any], depth: int) -> Description:
         code = {cls: names.index(kind) for cls, kind in kinds.items()}
         which = np.fromiter(map(code.get, map(type, values)), np.uint8, len(values))
         objects = np.fromiter(values, object, len(values))
-        parts = [_describe(objects[which == i].tolist(), depth + 1) for i in range(len(names))]
+        groups = (objects[which == i].tolist() for i in range(len(names)))
+        parts = [describe_column(group, depth + 1) for group in groups]
         return {"kind": "mixed", "which": which, "parts": parts}
     kind = names[0] if names else "int"
     if kind == "int":
@@ -103,18 +96,18 @@ def _describe(values: Sequence[Any], depth: int) -> Description:
         width = len(COMPOSITES[kind].parts)
         split = list(chain.from_iterable(map(COMPOSITES[kind].split, values)))
         columns = (split[k::width] for k in range(width))
-        return {"kind": kind, "parts": [_describe(column, depth + 1) for column in columns]}
+        return {"kind": kind, "parts": [describe_column(column, depth + 1) for column in columns]}
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     lengths = lengths.astype(np.min_scalar_type(lengths.max()))
     if kind == "str":
         text = np.frombuffer("".join(values).encode(errors="surrogatepass"), np.uint8)
         return {"kind": kind, "lengths": lengths, "utf8": text}
-    items = _describe(list(chain.from_iterable(values)), depth + 1)
+    items = describe_column(list(chain.from_iterable(values)), depth + 1)
     return {"kind": kind, "lengths": lengths, "items": items}
 
 
-def _restore(column: Record, count: int, depth: int) -> Any:
-    """A list of ``count`` values, or at the top perhaps an array or a pandas index of them."""
+def restore_column(column: Record, count: int, depth: int = 1) -> Any:
+    """A list of ``count`` values, or at depth 0 perhaps an array or a pandas index of them."""
     column.require(depth <= _DEEPEST, "kind", "not be nested so deeply")
     kind = column.choice("kind", _KINDS)
     if kind == "int" and not depth:
@@ -134,7 +127,8 @@ def _restore(column: Record, count: int, depth: int) -> Any:
         values = np.empty(count, object)
         for i, part in enumerate(parts):
             where = np.flatnonzero(which == i)
-            values[where] = np.fromiter(_restore(part, len(where), depth + 1), object, len(where))
+            own = restore_column(part, len(where), depth + 1)
+            values[where] = np.fromiter(own, object, len(where))
         return values.tolist()
     if kind in COMPOSITES:
         return _joined(column, kind, count, depth)
@@ -148,14 +142,15 @@ def _restore(column: Record, count: int, depth: int) -> Any:
         if count and np.ptp(lengths) == 0 and text == text[: ends[1]] * count:
             return [text[: ends[1]]] * count
         return [text[a:b] for a, b in pairwise(ends)]
-    items, container = _restore(column.record("items"), ends[-1], depth + 1), _CONTAINERS[kind]
+    items = restore_column(column.record("items"), ends[-1], depth + 1)
+    container = _CONTAINERS[kind]
     return [container(items[a:b]) for a, b in pairwise(ends)]
 
 
 def _joined(column: Record, kind: str, count: int, depth: int) -> Any:
     composite, parts = COMPOSITES[kind], column.records("parts")
     column.require(len(parts) == len(composite.parts), "parts", f"be those of a {kind}")
-    columns = [_restore(part, count, depth + 1) for part in parts]
+    columns = [restore_column(part, count, depth + 1) for part in parts]
     for values, wanted in zip(columns, composite.parts, strict=True):
         fit = all(issubclass(cls, wanted) for cls in set(map(type, values)))
         column.require(fit, "parts", f"be those of a {kind}")

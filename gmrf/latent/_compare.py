@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from gmrf._checks import require_type
 from gmrf._errors import listing
 from gmrf._types import Ints
 from gmrf.latent._result import Fit
@@ -29,8 +30,7 @@ def compare(**fits: Fit) -> pd.DataFrame:
     if not fits:
         raise TypeError("compare takes fits by name, as in compare(simple=a, spatial=b).")
     for name, fit in fits.items():
-        if not isinstance(fit, Fit):
-            raise TypeError(f"{name} must be a result of gmrf.fit, not {type(fit).__name__}.")
+        require_type(fit, Fit, f"{name} must be a result of gmrf.fit")
     first, *_ = fits
     orders = [_matched(fits, first, name) for name in fits]
     table = np.array(

@@ -90,7 +90,7 @@ def other_starts(model: LatentModel, best: EvidencePoint, distant: bool) -> Iter
         k, structure = effect.theta.start, effect.structure
         weak = not structure.has_variance or best.information[k, k] < _STRONG
         if weak and not settled and errors[effect.theta].max(initial=0) > _VAGUE:
-            yield from _other_shapes(model, effect, best, first)
+            yield from _other_shapes(model, effect, best)
         if not structure.has_variance or not model.free[k]:
             continue
         # However sure of a trend, a walk may have taken a faster signal for noise.
@@ -131,15 +131,13 @@ def _errors(model: LatentModel, point: EvidencePoint) -> Floats:
     return errors
 
 
-def _other_shapes(
-    model: LatentModel, effect: Effect, best: EvidencePoint, first: Floats
-) -> Iterator[Floats]:
+def _other_shapes(model: LatentModel, effect: Effect, best: EvidencePoint) -> Iterator[Floats]:
     """Other correlations or ranges."""
     own, has_variance = effect.theta, effect.structure.has_variance
     for k in range(own.start + has_variance, own.stop):
         for value in model.parameters[k].others if model.free[k] else ():
             start = best.theta.copy()
-            start[own] = first[own]
+            start[own] = model.start[own]
             # From a larger variance, the first steps lead back to the shape already found.
             start[own.start] -= 1.5 * has_variance
             start[k] = value

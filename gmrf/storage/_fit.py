@@ -159,7 +159,7 @@ def restore(record: Record, engine: str | None) -> Fit:
         evidence.error = MonteCarloError(error.integer("probes"), *sizes)
 
     found, n = _restore_record(record, method, parts.model), model.design.n
-    prior = evidence.prior_field(evidence.prior.precision(model.split(found.theta)[0]))
+    prior = evidence.prior_at(found.theta)
     matrix, x = as_symmetric(record.unchecked_sparse("P", n, n)), record.floats("mean", (n,))
     natural = prior.updated(matrix.on(evidence.gram.pattern), matrix.to_scipy() @ x)
     posterior = MixturePosterior(

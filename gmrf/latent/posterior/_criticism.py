@@ -54,8 +54,7 @@ def leave_one_out(posterior: MixturePosterior, pit: bool) -> tuple[Floats, Float
 def _resolved(posterior: MixturePosterior, component: Component) -> tuple[Component, RowMarginals]:
     """A noise on its boundary at zero is raised just enough to leave each row a cavity."""
     model, rows = posterior.model, posterior.marginals(component)
-    inwards = np.sign([p.start for p in model.parameters] - component.theta)
-    inwards *= posterior.record.on_boundary
+    inwards = np.sign(model.start - component.theta) * posterior.record.on_boundary
     model.split(inwards)[0][:] = 0
     for _ in range(_STEPS * inwards.any()):
         if np.median(1 - rows.precision * rows.sd**2) > _RESOLVED_SHARE:

@@ -85,8 +85,7 @@ class MixturePosterior:
         model, theta, sites = self.model, self.record.points[j], self._sites(j)
         if len(self.record.points) == 1:
             return self.centre
-        evidence, (first, own) = model.evidence, model.split(theta)
-        prior = evidence.prior_field(evidence.prior.precision(first))
+        prior, own = model.evidence.prior_at(theta), model.split(theta)[1]
         given = self.propagation.sites_at(model.family.guess(), own) if sites is None else sites
         gaussian = self.propagation.gaussian(prior, given, self.centre.x - model.origin)
         return Component(theta, gaussian.x + model.origin, gaussian.covariance, sites)

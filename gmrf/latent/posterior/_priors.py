@@ -40,8 +40,7 @@ class HyperPriors:
         self._given = given = {
             name: law for name, law in given.items() if name not in model.normals
         }
-        start = np.array([p.start for p in model.parameters])
-        probes = start + np.outer(_PROBES, model.free * (1 + np.arange(len(start)) / 16))
+        probes = model.start + np.outer(_PROBES, model.free * (1 + np.arange(len(model.free)) / 16))
         values = np.array([model.values(theta) for theta in probes])
         self._coupled = model.free & ~np.isclose(values, self._transformed(probes), 1e-9, 0).all(0)
         free = np.flatnonzero(model.free).tolist()

@@ -1,7 +1,5 @@
 """A fitted latent model: its statement, to be bound to its table again, and its results."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -29,6 +27,7 @@ from gmrf.storage._values import (
     describe_index,
     describe_value,
     describe_vector,
+    refusing,
     restore_index,
     restore_value,
     restore_vector,
@@ -77,7 +76,7 @@ def describe(fit: Fit) -> Description:
 def _named(values: Any, what: str, advice: str) -> list[Description]:
     parts = []
     for name, value in values.items():
-        with _refusing(what.format(repr(name)), advice):
+        with refusing(what.format(repr(name)), advice):
             parts.append({"name": name, **describe_value(value)})
     return parts
 
@@ -86,20 +85,12 @@ def _by_name(record: Record, key: str) -> dict[str, Any]:
     return {part.text("name"): restore_value(part) for part in record.records(key)}
 
 
-@contextmanager
-def _refusing(what: str, advice: str) -> Iterator[None]:
-    try:
-        yield
-    except TypeError as error:
-        raise ValueError(f"{what} cannot be saved: {error} {advice}") from None
-
-
 def _describe_table(table: pd.DataFrame) -> Description:
     columns = []
     for name, values in table.items():
-        with _refusing(f"The column {name!r}", "Convert it to text or numbers."):
+        with refusing(f"The column {name!r}", "Convert it to text or numbers."):
             columns.append({"name": describe_value(name), **describe_vector(plain(values))})
-    with _refusing("The table's index", "Call .reset_index(drop=True) before the fit."):
+    with refusing("The table's index", "Call .reset_index(drop=True) before the fit."):
         return {"index": describe_index(table.index), "columns": columns}
 
 

@@ -12,7 +12,7 @@ from gmrf.graph import read_weights
 from gmrf.mesh import LONLAT, Mesh
 from gmrf.storage._labels import describe_labels, restore_labels
 from gmrf.storage._record import Description, Record
-from gmrf.storage._values import describe_value, restore_value
+from gmrf.storage._values import describe_value, refusing, restore_value
 
 _KINDS = sorted({*terms.__all__} - {"Term", "custom"})
 _DEEPEST = 8  # interactions within interactions
@@ -36,10 +36,8 @@ def describe_term(term: terms.Term) -> Description:
             labels = describe_labels(as_labels(nodes, len(nodes)))
             arguments[name] = {"graph": W, "n": len(nodes), "nodes": labels}
         else:
-            try:
+            with refusing(f"{name}= of {term.name!r}"):
                 arguments[name] = describe_value(value)
-            except TypeError as error:
-                raise ValueError(f"{name}= of {term.name!r} cannot be saved: {error}") from None
     return {"kind": term.kind, "names": list(arguments), "arguments": list(arguments.values())}
 
 

@@ -1,6 +1,8 @@
 """The values that users pass as arguments: numbers, containers, arrays and pandas objects."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,14 @@ def describe_value(value: Any, depth: int = 0) -> Description:
         return {"type": "scalar", "column": describe_column([value])}
     except TypeError:
         raise TypeError(f"it is a {type(value).__name__}.") from None
+
+
+@contextmanager
+def refusing(what: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise ValueError(f"{what} cannot be saved: {error} {advice}".rstrip()) from None
 
 
 def restore_value(record: Record, depth: int = 0) -> Any:

@@ -11,7 +11,7 @@ from gmrf._types import Floats, Ints
 from gmrf.latent.data._columns import (
     column,
     distinct,
-    numbers,
+    finite,
     positions,
     require_like,
     rows_of,
@@ -52,7 +52,7 @@ class Times:
                 f"{self.subject} must hold numbers, dates, periods or ordered categories, not "
                 f"{values.dtype}. For text, try pandas.to_numeric or pandas.to_datetime."
             )
-        floats = numbers(values.to_frame(), self.name)
+        floats = finite(values.to_numpy(dtype=float), frame, self.subject)
         return pd.Index(values if values.dtype.kind in "iu" else floats)
 
     def require(self, count: int, least: int) -> None:

@@ -34,7 +34,6 @@ class Covariates:
         The matrix, the formula's columns, and the map from X's coefficients to theirs, or None.
     """
 
-    coefficients: Sparse | None = None
     _skipped = 0  # leading columns that only decide how levels are coded
 
     def __init__(
@@ -140,8 +139,8 @@ class FixedEffects(Covariates):
         formula: str,
         frame: pd.DataFrame,
         caller: Mapping[str, Any],
-        ordinal: bool = False,
-        intercept: bool = True,
+        ordinal: bool,
+        intercept: bool,
     ) -> None:
         spelling = Spelling(frame.columns)
         require_type(formula, str, "formula must be a string such as 'y ~ x'")

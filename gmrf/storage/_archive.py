@@ -105,15 +105,15 @@ class Archive:
         with _reported_as(f"the array {name!r} is damaged"), self._members.open(member) as stream:
             if (version := npy.read_magic(stream)) not in _NPY_HEADERS:
                 raise ValueError(f"it has .npy version {version}")
-            shape, _, dtype = _NPY_HEADERS[version](stream)
+            shape, by_column, dtype = _NPY_HEADERS[version](stream)
             if dtype.kind not in "iuf":
                 raise ValueError(f"it holds {dtype.name} values, and only plain numbers are read")
             present = member.file_size - stream.tell()
             if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != present:
                 raise ValueError(f"it declares the shape {shape} but holds {present:,} bytes")
-            stream.seek(0)
-            array = npy.read_array(stream, allow_pickle=False)  # zipfile checks the CRC at the end
-        return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+            array = np.frombuffer(stream.read(present), dtype)  # zipfile checks the CRC at the end
+            array = array.reshape(shape, order="F" if by_column else "C")
+        return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
 @contextmanager

@@ -6,10 +6,13 @@ from scipy.sparse.csgraph import connected_components
 
 from gmrf._checks import as_floats, as_sparse, require_shape
 from gmrf._errors import listing
+from gmrf._kernels import bare_kernel
 from gmrf._labels import Labels
-from gmrf._types import Floats, MatrixLike, Sparse
+from gmrf._types import Bools, Floats, Ints, MatrixLike, Sparse
 from gmrf.field.constraints._subspace import RANK, ROUNDING, indicators, span, with_rows
 from gmrf.linalg import Symmetric, row_norms, selection
+
+_EPS = float(np.finfo(float).eps)
 
 
 def null_spaces(
@@ -66,14 +69,24 @@ def _laplacian_levels(matrix: Symmetric) -> Sparse | None:
         return None
     if matrix.is_plainly_definite:
         return None
-    pattern, values, diagonal = matrix.pattern, matrix.values, matrix.diagonal()
-    rounding = np.finfo(float).eps * (pattern.degrees + 8) * diagonal
-    balanced = np.abs(np.add.reduceat(values, pattern.indptr[:-1])) <= rounding
+    pattern, values, balanced = matrix.pattern, matrix.values, np.empty(matrix.n, bool)
+    _mark_balanced(pattern.indptr, values, matrix.diagonal(), balanced)
     if not balanced.any():
         return None
-    balanced &= (diagonal > 0) & (np.add.reduceat(values > 0, pattern.indptr[:-1], dtype=int) == 1)
     if values.all():
         component = pattern.components
     else:  # a stored zero joins nothing
         component = connected_components(matrix.to_scipy() != 0, directed=False)[1]
     return indicators(component, (np.bincount(component, ~balanced) == 0)[component])
+
+
+@bare_kernel
+def _mark_balanced(indptr: Ints, values: Floats, diagonal: Floats, balanced: Bools) -> None:
+    """The rows that sum to zero, but for rounding, and are positive on the diagonal alone."""
+    for i in range(len(balanced)):
+        total, positive = 0.0, 0
+        for p in range(indptr[i], indptr[i + 1]):
+            total += values[p]
+            positive += values[p] > 0
+        rounding = _EPS * (indptr[i + 1] - indptr[i] + 8) * diagonal[i]
+        balanced[i] = diagonal[i] > 0 and positive == 1 and abs(total) <= rounding

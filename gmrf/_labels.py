@@ -222,6 +222,9 @@ def flattened(labels: Labels) -> tuple[Ints, list[Any]] | None:
     None for labels that are not so deep.
     """
     items = labels.tolist() if labels._array.dtype == object else []
+    with contextlib.suppress(TypeError):
+        "".join(items)  # all are text, which this tells several times faster than their types
+        return None
     levels = []
     while tuple in set(map(type, items)):
         levels.append(items)

@@ -91,7 +91,7 @@ class Moments(MultivariateNormal):
         return self._block(selected.indices, selected.indices)
 
     def _block(self, rows: Ints, columns: Ints) -> Floats:
-        return self._matrix[rows[:, None], columns]
+        return self._matrix.take(rows, axis=0).take(columns, axis=1)
 
     @cached_property
     def _triangle(self) -> Floats | None:

@@ -19,16 +19,12 @@ from gmrf.linalg import (
     summed,
 )
 from gmrf.regression._system import System
-from gmrf.regression.data import Store
 
 _ALWAYS_DENSE = 100  # features
 
 
 class FormedSystem(System):
     """A is factorized by LAPACK if it is dense. Otherwise it goes to the engine."""
-
-    def formed(self, store: Store) -> "FormedSystem":
-        return self
 
     @property
     def product_work(self) -> float:

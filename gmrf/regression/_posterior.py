@@ -340,9 +340,9 @@ class Posterior:
 
     def field_at(self, x_offset: Floats) -> GMRF:
         """With the level at these offsets, under a name that says whether it is the intercept."""
-        solution, formed, noise = self.solution, self.system.formed(self.store), self.noise
-        sums = formed.sums.rebased(x_offset, formed.sums.y_offset)
-        system = FormedSystem(sums, self.prior, formed.engine)
+        solution, solved, noise = self.solution, self.system, self.noise
+        sums = solved.sums if isinstance(solved, FormedSystem) else self.store.statistics
+        system = FormedSystem(sums.rebased(x_offset, sums.y_offset), self.prior, solved.engine)
         natural, J = system.natural(solution.ratio), system.information(solution.ratio)
         P = Symmetric(natural.matrix.pattern, natural.matrix.values / noise)
         # Solving again from J would lose the digits that shifting y has saved.

@@ -19,11 +19,10 @@ from gmrf.linalg import (
     Solver,
     selection,
 )
-from gmrf.regression._formed import FormedSystem
 from gmrf.regression._prior import Prior
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import System
-from gmrf.regression.data import CANCELLED, EPS, Batch, Statistics, Store
+from gmrf.regression.data import CANCELLED, EPS, Batch, Statistics
 
 # Unlike Cholesky, the SVD loses the digits by which one column's range exceeds the median.
 _MOST_RANGE_RATIO = 1e4
@@ -65,9 +64,6 @@ class RowSystem(System):
                 return solver.solve(B, most=_SLOW)
             self.patience = self.steps_for(self.estimate_cost())
         return solver.solve(B, most=self.patience)
-
-    def formed(self, store: Store) -> FormedSystem:
-        return FormedSystem(store.statistics, self.prior, self.engine)
 
     def times(self, theta: Floats) -> Floats:
         weighted = self.weights * (self.Z @ theta[: self.d] + theta[self.d :].sum())

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,10 +27,7 @@ from gmrf.linalg import (
 )
 from gmrf.regression._prior import Prior
 from gmrf.regression._solution import Linear, Solution
-from gmrf.regression.data import CANCELLED, EPS, Batch, Residuals, Statistics, Store
-
-if TYPE_CHECKING:
-    from gmrf.regression._formed import FormedSystem
+from gmrf.regression.data import CANCELLED, EPS, Batch, Residuals, Statistics
 
 _ROUNDING = 1e-14  # of a sum of squares, against its largest term
 # The rounding of each residual: against the terms of a solved prediction, and against y's level.
@@ -98,10 +95,6 @@ class System(ABC):
     @abstractmethod
     def solver(self, ratio: float) -> Solver:
         """A⁻¹."""
-
-    @abstractmethod
-    def formed(self, store: Store) -> "FormedSystem":
-        """The same equations with A formed, from the sums of all the rows."""
 
     def for_target(self, sums: Statistics, rows: Batch | None) -> "System":
         """With another y. It shares what has been worked out from X."""

@@ -1,7 +1,7 @@
 """What follows from the rows and the settings, each part worked out when it is first read."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,11 +59,13 @@ class Posterior:
         """One for each target."""
         return [self]
 
-    def like(self, *arguments: Any) -> "Posterior":
-        """Another with the same targets."""
-        return Posterior(*arguments)
+    def like(self, *arguments: Any) -> Self:
+        """Another of this kind, with the same targets."""
+        other = type(self)(*arguments)
+        other.targets = self.targets
+        return other
 
-    def on(self, store: Store) -> "Posterior":
+    def on(self, store: Store) -> Self:
         """The same model of other rows."""
         return self.like(self.settings, store, self.coding, self.prior)
 

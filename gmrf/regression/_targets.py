@@ -31,14 +31,6 @@ class MultiPosterior(Posterior):
         learned = (part.learned_if_possible() for part in self.parts)
         return [both and both[0] for both in learned]
 
-    def like(self, *arguments: Any) -> Posterior:
-        other = MultiPosterior(*arguments)
-        other.targets = self.targets
-        return other
-
-    def plus(self, rows: Batch) -> Posterior:
-        return self.on(self.store.plus(rows))
-
     def sums_by_target(self) -> list[Statistics]:
         return self.store.statistics.split(len(self.targets))
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from gmrf._types import Floats
 from gmrf.regression._posterior import Posterior
-from gmrf.regression._prior import Prior
 from gmrf.regression._settings import Settings
 from gmrf.regression._solution import UnavailableError
 from gmrf.regression.data import Batch, Coding, Statistics, Store
@@ -43,14 +42,17 @@ def fit_robustly(settings: Settings, rows: Batch, coding: Coding) -> RobustPoste
     weights = rows.weights * settings.forgetting ** np.arange(len(rows.y) - 1, -1, -1)
     if not weights.any():
         raise ValueError("Every sample_weight is zero, which leaves no rows to fit.")
-    rows, prior = rows._replace(weights=weights), Prior(settings, coding)
+    rows = rows._replace(weights=weights)
+    store = Store(Statistics.empty(coding.width, settings.fit_intercept))
+    empty = RobustPosterior(settings, store, coding)
     first = _first_weights(rows.y, weights, settings.noise_df)
-    posterior, settled = _reweighted(settings, coding, prior, rows, first)
+    posterior, settled = _reweighted(empty, rows, first)
     if loose := _looser(posterior):
         # While outliers inflate the noise, the prior can silence a column for good.
         with suppress(np.linalg.LinAlgError, UnavailableError):
-            start = _reweighted(loose, coding, prior, rows, first, _LOOSE_ROUNDS)[0].row_weights
-            other = _reweighted(settings, coding, prior, rows, start)
+            vague = RobustPosterior(loose, store, coding, empty.prior)
+            start = _reweighted(vague, rows, first, _LOOSE_ROUNDS)[0].row_weights
+            other = _reweighted(empty, rows, start)
             if other[0].log_evidence() > posterior.log_evidence() + _LEAST_GAIN:
                 posterior, settled = other
     if not settled:
@@ -76,20 +78,14 @@ def _looser(posterior: RobustPosterior) -> Settings | None:
 
 
 def _reweighted(
-    settings: Settings,
-    coding: Coding,
-    prior: Prior,
-    rows: Batch,
-    u: Floats,
-    rounds: int = _MOST_ROUNDS,
+    empty: RobustPosterior, rows: Batch, u: Floats, rounds: int = _MOST_ROUNDS
 ) -> tuple[RobustPosterior, bool]:
-    """From the multipliers u, and whether they settled."""
+    """From the multipliers u, and whether they settled. ``empty`` is the model without rows."""
+    settings, prior, count = empty.settings, empty.prior, float(rows.weights.sum())
     nu, weights, guess = settings.noise_df, rows.weights, None
     assert nu is not None
-    empty, count = Store(Statistics.empty(prior.d, settings.fit_intercept)), float(weights.sum())
     for _ in range(rounds):
-        store = empty.plus(rows._replace(weights=weights * u))
-        posterior = RobustPosterior(settings, store, coding, prior)
+        posterior = empty.on(empty.store.plus(rows._replace(weights=weights * u)))
         posterior.row_weights, posterior._count = u, count
         found = (
             learn(posterior.system, settings, count, guess) if prior.learns else posterior.learned

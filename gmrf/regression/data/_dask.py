@@ -15,7 +15,6 @@ from gmrf._config import config, configured_memory
 from gmrf._errors import listing
 from gmrf._tables import is_pandas
 from gmrf.regression.data._intake import (
-    PLAIN,
     Layout,
     UnevenChunksError,
     as_rows,
@@ -41,22 +40,23 @@ class ChunkSums(NamedTuple):
         return ChunkSums(earlier + later.statistics, self.discount * later.discount)
 
 
-class _Columns(NamedTuple):
-    """Those that X declares."""
+class _Reader(NamedTuple):
+    """What a task needs beside its chunk."""
 
-    width: int
+    width: int  # of the columns that X declares
     names: list[Any] | None
+    layout: Layout
+    memory: float | None  # as configured here, since a worker has its own context
 
 
 class Chunks:
     """Rows in a Dask collection, to pass over any number of times on Dask's current scheduler."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, *others: Any, layout: Layout = PLAIN) -> None:
+    def __init__(self, X: Any, y: Any, weights: Any, *others: Any, layout: Layout) -> None:
         require_target(y)
-        self._declared = _Columns(width_of(X), list(X.columns) if hasattr(X, "columns") else None)
-        self._X, self._layout = X, layout
-        self._columns = {"y": y, "sample_weight": weights}
-        self._columns |= dict(zip(layout.columns, others, strict=True))
+        width, names = width_of(X), list(X.columns) if hasattr(X, "columns") else None
+        self._X, self._reader = X, _Reader(width, names, layout, configured_memory())
+        self._columns = dict(zip(layout.names, (y, weights, *others), strict=True))
         self._measure = False
 
     def total(self, job: Callable[[Batch], Any], add: Callable[[Any, Any], Any]) -> Any:
@@ -79,8 +79,8 @@ class Chunks:
 
         from gmrf.regression.data._chunks import chunks
 
-        # As one function, which Dask neither looks into nor hashes. A worker has its own context.
-        task = partial(_run, job, self._declared, self._layout, configured_memory())
+        # As one function, which Dask neither looks into nor hashes.
+        task = partial(_run, job, self._reader)
         run, combine = dask.delayed(task), dask.delayed(partial(_add, add))
         level = [run(*part) for part in enumerate(chunks(self._X, self._columns, self._measure))]
         while len(level) > 1:
@@ -94,7 +94,7 @@ def summarize(rows: Chunks, earlier: Statistics, forgetting: float) -> Statistic
     return earlier if new is None else ChunkSums(earlier, 1.0).then(new).statistics
 
 
-def gather(X: Any, y: Any, weights: Any, *others: Any, layout: Layout = PLAIN) -> Batch:
+def gather(X: Any, y: Any, weights: Any, *others: Any, layout: Layout) -> Batch:
     """Checked rows in memory, from arguments of which any may be a Dask collection."""
     if is_lazy(X):
         return Chunks(X, y, weights, *others, layout=layout).gathered()
@@ -102,14 +102,14 @@ def gather(X: Any, y: Any, weights: Any, *others: Any, layout: Layout = PLAIN) -
     if any(map(is_lazy, columns)):
         from gmrf.regression.data._row_order import computed
 
-        columns = list(map(computed, columns, ("y", "sample_weight", *layout.columns)))
+        columns = list(map(computed, columns, layout.names))
     return as_rows(X, *columns, layout=layout)
 
 
-def _checked(number: int, chunk: Any, declared: _Columns, layout: Layout) -> Batch | None:
+def _checked(number: int, chunk: Any, reader: _Reader) -> Batch | None:
     """None for a chunk without rows."""
     X, *columns = chunk
-    for values, name in zip(columns, ("y", "sample_weight", *layout.columns), strict=True):
+    for values, name in zip(columns, reader.layout.names, strict=True):
         if np.ndim(values) and len(values) != X.shape[0]:
             raise UnevenChunksError(
                 f"In chunk {number}: X has {X.shape[0]:,} rows, but {name} has {len(values):,}."
@@ -119,22 +119,15 @@ def _checked(number: int, chunk: Any, declared: _Columns, layout: Layout) -> Bat
     if not X.shape[0]:
         return None
     try:
-        return as_rows(_as_declared(X, declared), *columns, layout=layout)
+        return as_rows(_as_declared(X, reader), *columns, layout=reader.layout)
     except ValueError as error:
         raise ValueError(f"In chunk {number}: {error}") from None
 
 
-def _run(
-    job: Callable[[Batch], Any],
-    declared: _Columns,
-    layout: Layout,
-    memory: float | None,
-    number: int,
-    chunk: Any,
-) -> Any:
-    if (rows := _checked(number, chunk, declared, layout)) is None:
+def _run(job: Callable[[Batch], Any], reader: _Reader, number: int, chunk: Any) -> Any:
+    if (rows := _checked(number, chunk, reader)) is None:
         return None
-    with config(threads=1, memory=memory):  # Dask already keeps the cores busy
+    with config(threads=1, memory=reader.memory):  # Dask already keeps the cores busy
         return job(rows)
 
 
@@ -143,7 +136,7 @@ def _reduce_chunk(centred: bool, forgetting: float, rows: Batch) -> ChunkSums:
     return ChunkSums(Store(empty, forgetting, (rows,)).statistics, forgetting ** len(rows.y))
 
 
-def _as_declared(X: Any, declared: _Columns) -> Any:
+def _as_declared(X: Any, declared: _Reader) -> Any:
     """Dask does not always check a chunk against the columns that it declares."""
     if X.shape[1:] != (declared.width,):
         raise ValueError(f"X declares {declared.width:,} columns, but this has shape {X.shape}.")

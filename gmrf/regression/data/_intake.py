@@ -48,11 +48,13 @@ class Layout(NamedTuple):
     several: bool = False  # whether y may have a column for each of several targets
     columns: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of all that comes with X."""
+        return ("y", "sample_weight", *self.columns)
 
-PLAIN = Layout()
 
-
-def as_rows(X: Any, y: Any, sample_weight: Any, *others: Any, layout: Layout = PLAIN) -> Batch:
+def as_rows(X: Any, y: Any, sample_weight: Any, *others: Any, layout: Layout) -> Batch:
     """Check a batch. The result may share memory with the caller's X and y."""
     require_target(y)
     table, X = X, as_design(X, coding=layout.coding)[0]

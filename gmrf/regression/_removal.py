@@ -104,15 +104,13 @@ def _solved(posterior: Posterior) -> tuple[Variances, Solution] | None:
 def _loses_noise(after: Posterior, variances: Variances, solution: Solution, huge: bool) -> bool:
     """Whether the rounding of the residuals shows in ``noise_var_`` or ``log_evidence_``."""
     sums, theta = after.store.statistics, solution.mean
-    misfit = after.system.misfit(theta)
+    misfit = after.system.misfit(theta, solution.ratio)
     anyway = max(sums.yy, float(np.square(theta) @ sums.squares[: len(theta)]))
     if not _could_keep_residuals(sums) and misfit.size < _ORDINARY * anyway:
         return False
     if not variances.resolved:  # data without noise keep their coefficients
         return huge
-    if after.settings.noise_var is not None and blurs_evidence(
-        after.system, misfit, after.prior.penalty(theta, solution.ratio), variances.noise
-    ):
+    if after.settings.noise_var and blurs_evidence(after.system, misfit, variances.noise):
         return True
     # A large row's residual was rounded as its y is, and differently on its way in and out.
     size = max(misfit.size, huge * np.sqrt(misfit.size * sums.sizes[-1]))

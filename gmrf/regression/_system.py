@@ -52,9 +52,13 @@ def estimate_solve(solver: Solver, B: Floats) -> Floats:
 
 class Misfit(NamedTuple):
     residual: float  # the weighted sum of squared residuals
-    penalty: float  # (θ − μ)ᵀQ(θ − μ)
+    penalty: float  # (θ − μ)ᵀλQ(θ − μ)
     size: float  # the largest term that ``residual`` was subtracted from
     least: float  # the residual that rounding leaves of an exact fit
+
+    @property
+    def total(self) -> float:
+        return self.residual + self.penalty
 
     @property
     def rounding(self) -> float:
@@ -205,8 +209,8 @@ class System(ABC):
             shifts.append(gradient @ U)
         return np.concatenate(forms), solution.predict(X) + np.concatenate(shifts)
 
-    def misfit(self, theta: Floats) -> Misfit:
-        sums, penalty = self.sums, self.prior.penalty(theta, 1.0)
+    def misfit(self, theta: Floats, ratio: Any) -> Misfit:
+        sums, penalty = self.sums, self.prior.penalty(theta, ratio)
         residual = float(sums.yy - theta.dot(2 * self.b - self.times(theta)))
         size = max(sums.sizes.item(-1), float((theta * theta).dot(sums.sizes[: self.n])))
         least = _OF_TERMS**2 * size + sums.weight * (_OF_LEVEL * float(sums.y_offset)) ** 2

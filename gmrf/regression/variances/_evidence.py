@@ -70,9 +70,8 @@ def evidence_at(
 ) -> float:
     """A ``noise_var`` that is not ``given`` was learned, and so exceeds the rounding."""
     theta = solution.mean_at(system.sums.x_offset, system.sums.y_offset)
-    prior, ratio, misfit = system.prior, solution.ratio, system.misfit(theta)
-    penalty = prior.penalty(theta, ratio)
-    if given and blurs_evidence(system, misfit, penalty, noise_var):
+    prior, ratio, misfit = system.prior, solution.ratio, system.misfit(theta, solution.ratio)
+    if given and blurs_evidence(system, misfit, noise_var):
         raise UnavailableError(
             f"log_evidence_ divides the squared residuals by noise_var={noise_var:.3g}, which "
             f"magnifies their rounding to about {misfit.rounding / noise_var:.2g}. {LESS_OF_Y}"
@@ -80,17 +79,17 @@ def evidence_at(
     flat = prior.flat_count
     return log_evidence(
         gaussian_log_likelihood(count, misfit.residual, noise_var),
-        penalty / noise_var,
+        misfit.penalty / noise_var,
         prior.logdet(ratio / noise_var),
         solution.factored.logdet() - (prior.rank + flat) * math.log(noise_var),
         flat,
     )
 
 
-def blurs_evidence(system: System, misfit: Misfit, penalty: float, noise_var: float) -> bool:
+def blurs_evidence(system: System, misfit: Misfit, noise_var: float) -> bool:
     """Whether a given ``noise_var`` magnifies the rounding of the residuals too much."""
     freedom, (absolute, relative) = system.sums.weight - system.prior.flat_count, _EVIDENCE_ERROR
-    fit = gaussian_log_likelihood(freedom, misfit.residual + penalty, noise_var)
+    fit = gaussian_log_likelihood(freedom, misfit.total, noise_var)
     return misfit.rounding / noise_var > absolute + relative * abs(fit)
 
 
@@ -146,14 +145,13 @@ class RatioEvidence:
         if self._latest is None or self._latest[0] != x:
             self._latest = None  # one factor at a time
             solution = self.system.solve(math.exp(x))
-            misfit = self.system.misfit(solution.mean)
+            misfit = self.system.misfit(solution.mean, solution.ratio)
             if self.noise_var is not None:
                 noise = self.noise_var
             elif self.prior_var is not None and solution.ratio:
                 noise = solution.ratio * self.prior_var
             else:
-                noise = max(misfit.residual + solution.ratio * misfit.penalty, misfit.rounding)
-                noise /= self.freedom
+                noise = max(misfit.total, misfit.rounding) / self.freedom
             self._latest = x, RidgePoint(solution, noise, misfit)
         return self._latest[1]
 
@@ -161,10 +159,9 @@ class RatioEvidence:
         if x not in self._terms:
             solution, noise, misfit = self.at(x)
             logdet = solution.solver.rough_logdet()
-            S = misfit.residual + solution.ratio * misfit.penalty
             volume = (_log_power(solution.ratio, self.system.prior.rank) - logdet) / 2
-            fit = gaussian_log_likelihood(self.freedom, S, noise)
-            self._terms[x] = Terms(volume, fit, S, noise)
+            fit = gaussian_log_likelihood(self.freedom, misfit.total, noise)
+            self._terms[x] = Terms(volume, fit, misfit.total, noise)
         return self._terms[x]
 
     def value(self, x: float) -> float:
@@ -175,8 +172,8 @@ class RatioEvidence:
         self._latest = None  # one factor at a time
         if (mean := self.system.trial_mean(math.exp(x))) is None:
             return math.inf
-        misfit = self.system.misfit(mean)
-        S = max(misfit.residual + math.exp(x) * misfit.penalty, misfit.rounding)
+        misfit = self.system.misfit(mean, math.exp(x))
+        S = max(misfit.total, misfit.rounding)
         return gaussian_log_likelihood(self.freedom, S, self.noise_var or S / self.freedom)
 
     def value_if_any(self, x: float) -> float:
@@ -196,10 +193,10 @@ class RatioEvidence:
 
     def balance(self, x: float, gamma: float | None = None) -> tuple[float, float]:
         """Two positive terms. Half their difference is the slope, and their ratio MacKay's step."""
-        solution, noise, (residual, penalty, *_) = self.at(x)
+        _, noise, (residual, penalty, *_) = self.at(x)
         gamma = self.gamma(x) if gamma is None else gamma
         if self.prior_var is None:
-            return gamma, solution.ratio * penalty / noise
+            return gamma, penalty / noise
         return residual / noise, self.freedom - gamma
 
     def step(self, x: float, gamma: float | None = None) -> float:
@@ -214,7 +211,7 @@ class RatioEvidence:
         return misfit.residual > 10 * misfit.rounding
 
     def _unshrunk(self, x: float) -> Misfit:
-        return self.system.misfit(self.system.unshrunk(self.at(x).solution))
+        return self.system.misfit(self.system.unshrunk(self.at(x).solution), math.exp(x))
 
     def _resolves_noise(self, x: float, low: bool) -> bool:
         """A floor stands for no noise only if the fit is exact, or no row is left to show noise."""

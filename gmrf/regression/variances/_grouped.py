@@ -165,7 +165,8 @@ def learn_groups(
         at = variances(theta)
         solution = system.solve(prior.ratio(at.prior, at.noise))
         parts = GroupEvidence(system, solution, at.noise)
-        up = np.append(parts.penalties, system.misfit(solution.mean).residual / at.noise)
+        residual = system.misfit(solution.mean, solution.ratio).residual
+        up = np.append(parts.penalties, residual / at.noise)
         gamma = np.append(parts.gamma, freedom - parts.gamma.sum())
         exact = solution.solver.factored is not None
         return Scoring(

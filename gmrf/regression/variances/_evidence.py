@@ -15,6 +15,7 @@ from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 from sklearn.exceptions import ConvergenceWarning
 
 from gmrf._types import Floats
@@ -29,7 +30,6 @@ _RESOLVED = 100  # times its rounding: a sum of squares with about four digits
 _EVIDENCE_ERROR = 0.1, 1e-7  # allowed in the bound on its rounding: absolute, and relative
 _LEVEL = 1e-8  # of y's level: the least spread that the search is scaled for
 _CONSTANT = 1e-10, 1e-14  # the rounding of a column's spread: against its sums, and its offset
-_NO_ROWS = 1e-9  # of the total weight: degrees of freedom that are only its rounding
 LONGEST_STEP = 7.0
 
 STOPPED_SHORT = (
@@ -93,21 +93,6 @@ def blurs_evidence(system: System, misfit: Misfit, noise_var: float) -> bool:
     return misfit.rounding / noise_var > absolute + relative * abs(fit)
 
 
-def require_freedom(count: float, flat: int) -> None:
-    if count - flat <= _NO_ROWS * count:
-        raise ValueError(
-            f"Learning noise_var takes more rows than the {flat:,} that the intercept and the "
-            f"prior's flat directions use up, but the total weight is {count:g} "
-            f"(n_samples={count:g}). A weight counts as that many rows. Add rows, "
-            "scale the weights to average one, or give noise_var."
-        )
-
-
-def _log_power(scale: float, rank: int) -> float:
-    """What a scale adds to a log-determinant. A flat prior has scale 0 and rank 0."""
-    return rank * math.log(scale) if scale else 0.0
-
-
 class RidgePoint(NamedTuple):
     solution: Solution
     noise: float
@@ -130,8 +115,6 @@ class RatioEvidence:
         self.system, self.count = system, count
         self.prior_var, self.noise_var = settings.prior_var, settings.noise_var
         self.freedom = count - system.prior.flat_count
-        if self.noise_var is None:
-            require_freedom(count, system.prior.flat_count)
         sums = system.sums
         self.size = max(sums.yy, 0) + sums.weight * (_LEVEL * sums.y_offset) ** 2 or max(count, 1.0)
         self.scales = _column_scales(system)
@@ -159,7 +142,7 @@ class RatioEvidence:
         if x not in self._terms:
             solution, noise, misfit = self.at(x)
             logdet = solution.solver.rough_logdet()
-            volume = (_log_power(solution.ratio, self.system.prior.rank) - logdet) / 2
+            volume = (xlogy(self.system.prior.rank, solution.ratio) - logdet) / 2
             fit = gaussian_log_likelihood(self.freedom, misfit.total, noise)
             self._terms[x] = Terms(volume, fit, misfit.total, noise)
         return self._terms[x]

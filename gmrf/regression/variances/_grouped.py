@@ -27,7 +27,6 @@ from gmrf.regression.variances._evidence import (
     STOPPED_SHORT,
     Variances,
     evidence_at,
-    require_freedom,
 )
 
 # Directions that the rows decide in a group whose variance counts as zero: exact, and estimated.
@@ -146,8 +145,6 @@ def learn_groups(
     """The variances that maximise the evidence of Gaussian rows."""
     prior, sums = system.prior, system.sums
     freedom, weight = count - prior.flat_count, sums.weight or 1.0
-    if noise_var is None:
-        require_freedom(count, prior.flat_count)
     spread = max(sums.spreads[-1] / weight, (1e-8 * sums.y_offset) ** 2) or 1.0
     firsts = first_variances(prior, sums.spreads[:-2] / weight, spread / 2)
     starts = [np.log(np.append(first, noise_var or spread / 2)) for first in firsts]

@@ -28,6 +28,7 @@ _MOST_STEPS = 100
 _NOTHING_DECIDED = 1e-3  # directions; with fewer, rounding can turn the slope
 _FLAT = 1e-12  # the least curvature to divide by
 _LEVEL = 1e-4  # a smaller slope, or share of the noise left in the residuals, is rounding
+_NO_ROWS = 1e-9  # of the total weight: degrees of freedom that are only its rounding
 
 
 class _Peak(NamedTuple):
@@ -43,6 +44,13 @@ def learn(
     system: System, settings: Settings, count: float, guess: Variances | None = None
 ) -> tuple[Variances, Solution | None]:
     """The variances, from a ``guess`` if there is one, and the solution if the search left it."""
+    if settings.noise_var is None and count - (flat := system.prior.flat_count) <= _NO_ROWS * count:
+        raise ValueError(
+            f"Learning noise_var takes more rows than the {flat:,} that the intercept and the "
+            f"prior's flat directions use up, but the total weight is {count:g} "
+            f"(n_samples={count:g}). A weight counts as that many rows. Add rows, "
+            "scale the weights to average one, or give noise_var."
+        )
     if system.prior.groups is not None:
         return learn_groups(system, settings.noise_var, count, guess), None
     evidence = RatioEvidence(system, settings, count)

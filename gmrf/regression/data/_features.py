@@ -37,9 +37,7 @@ def columns_of(header: Any, d: int, prior: GMRF | None = None) -> Labels:
 def coding_of(X: Any, columns: Labels, known: Coding | None = None) -> Coding:
     """With the levels of X's ids, and those that are ``known``. A Dask DataFrame takes a pass."""
     header = header_of(X)
-    if known is not None and header is None:
-        return known
-    if known is not None and not known.levels:
+    if known is not None and (header is None or not known.levels):
         return known
     if known is None and (header is None or all(t.kind not in "OU" for t in header.dtypes)):
         return Coding(columns)

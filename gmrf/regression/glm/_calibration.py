@@ -78,7 +78,7 @@ def _sample(rows: Batch) -> Batch:
     most = _MOST_ROWS if sp.issparse(X) else _MOST_ENTRIES // X.shape[1]
     if len(some) > (most := min(max(most, _FEWEST_ROWS), _MOST_ROWS)):
         some = np.sort(np.random.default_rng(_SEED).choice(some, most, replace=False))
-    return Batch(X[some], rows.y[some], rows.weights[some])
+    return rows.take(some)
 
 
 def _sample_of_both(first: Batch, second: Batch) -> Batch:

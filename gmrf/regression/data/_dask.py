@@ -88,10 +88,12 @@ class Chunks:
         return level[0].compute()
 
 
-def summarize(rows: Chunks, earlier: Statistics, forgetting: float) -> Statistics:
+def summarize(rows: Chunks, store: Store) -> Store:
     """The earlier sums, with those of the rows."""
-    new = rows.total(partial(_reduce_chunk, earlier.centred, forgetting), ChunkSums.then)
-    return earlier if new is None else ChunkSums(earlier, 1.0).then(new).statistics
+    sums, forgetting = store.statistics, store.forgetting
+    if new := rows.total(partial(_reduce_chunk, sums.centred, forgetting), ChunkSums.then):
+        sums = ChunkSums(sums, 1.0).then(new).statistics
+    return Store.of(sums, forgetting)
 
 
 def gather(X: Any, y: Any, weights: Any, *others: Any, layout: Layout) -> Batch:

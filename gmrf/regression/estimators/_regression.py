@@ -311,7 +311,4 @@ def _read(X: Any, y: Any, weights: Any, coding: Coding | None, lazily: bool = Tr
 def _plus(posterior: Posterior, rows: Batch | Chunks) -> Posterior:
     if isinstance(rows, Batch):
         return posterior.plus(rows)
-    forgetting = posterior.settings.forgetting
-    return posterior.on(
-        Store.of(summarize(rows, posterior.store.statistics, forgetting), forgetting)
-    )
+    return posterior.on(summarize(rows, posterior.store))

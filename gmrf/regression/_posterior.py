@@ -355,12 +355,11 @@ class Posterior:
             natural.relabelled(self.prior.labels_with("level")) if x_offset.any() else natural
         )
 
-    def sample(self, size: int | None, rng: Seed) -> Floats:
+    def sample(self, size: int | None, generator: np.random.Generator) -> Floats:
         count = 1 if size is None else as_count(size, "size")
         n, d = len(self.prior.labels), self.prior.d
         solution = self.solution if count <= _FEW_SOLVES or self._is_costly else self.exact
         require_memory(24 * n * count, f"Drawing {count:,} samples")
-        generator = as_generator(rng)
         noise = solution.solver.draw(count, generator).T if count else np.empty((0, n))
         draws = np.sqrt(self.noise) * noise + solution.mean
         if self.settings.fit_intercept:

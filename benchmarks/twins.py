@@ -15,7 +15,7 @@ from benchmarks.priors import regions
 from benchmarks.regression import band, with_target
 from gmrf import linalg, priors
 from gmrf.priors import _combinators
-from gmrf.regression.data import _canonical, _sums
+from gmrf.regression.data import _canonical
 
 
 def sparse_gram(A, weights=None, what="", advice=""):
@@ -27,9 +27,9 @@ def canonical(X):
     return None  # which sends X through check_format and sum_duplicates
 
 
-def column_sums(X, y, y_offset, weights):
+def column_sums(X, weights, pulls):
     squares = sp.csr_array((X.data**2, X.indices, X.indptr), X.shape)
-    return np.array([weights @ X, weights @ squares, (weights * (y - y_offset)) @ X])
+    return np.array([weights @ X, weights @ squares, pulls @ X])
 
 
 def row_norms(A):
@@ -91,7 +91,7 @@ def regression():
     counts = sp.csr_array((np.ones(20 * n), words, 20 * np.arange(n + 1, dtype=np.int32)), (n, d))
     banded = fit(*band(200_000, 2_000))
     compare(linalg.sparse_gram, sparse_gram, "fitting banded rows", banded)
-    compare(_sums.column_sums, column_sums, "fitting banded rows", banded)
+    compare(linalg.column_sums, column_sums, "fitting banded rows", banded)
     compare(_canonical.canonical, canonical, "fitting sorted rows", banded)
     compare(
         _canonical.canonical, canonical, "fitting unsorted words", fit(*with_target(counts, rng))

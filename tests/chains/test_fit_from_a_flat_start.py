@@ -99,3 +99,21 @@ def test_each_series_may_have_its_own_unit_and_origin(truth, blank, free):
 def test_a_series_that_the_start_uses_up_is_refused():
     with pytest.raises(ValueError, match="flat states use up 4"):
         FACTOR.fit(np.ones((1, 4)), "observation")
+
+
+@pytest.mark.parametrize("free", [["observation"], ["observation", "observation_offset"]])
+def test_a_first_row_that_just_fixes_the_states_is_given(free):
+    H = np.array([[1.0, 0.4], [-0.5, 1.5]])
+    truth = MarkovChain(np.diag([0.9, 0.2]), np.ones(2), H, np.full(2, 0.3))
+    y = truth.simulate(60, 0).observations + 3.0 * (len(free) > 1)
+    fitted = truth.fit(y, free)
+
+    def given_the_first_row(H):
+        matrices = truth.transition, truth.transition_var, H, truth.noise_var
+        chain = MarkovChain(*matrices, observation_offset=fitted.observation_offset)
+        return chain.loglik(y) - chain.loglik(y[:1])
+
+    top = given_the_first_row(fitted.observation)
+    assert_allclose(fitted.fit_report.loglik, top, rtol=1e-10)
+    for step in 1e-3 * np.eye(H.size).reshape(-1, *H.shape):
+        assert max(given_the_first_row(fitted.observation + s * step) for s in (1, -1)) < top

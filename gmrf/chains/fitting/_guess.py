@@ -79,7 +79,7 @@ def state_steps(model: StateSpace, free: Bools, scale: Floats) -> Floats:
 
 def loadings(H: Floats, free: Bools, y: Floats, series: Floats, state: Floats) -> Floats:
     """H with its ``free`` entries from the principal components of the series that they load."""
-    scores = np.nan_to_num((y - _seen_mean(y)) / series)
+    scores = np.where(np.isnan(y), 0.0, (y - _seen_mean(y)) / series)
     scores /= np.where((norms := np.linalg.norm(scores, axis=0)) > 0, norms, 1.0)
     rest, found = scores.T @ scores, H.copy()
     for j in np.flatnonzero(free.any(axis=0)):

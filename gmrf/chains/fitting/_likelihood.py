@@ -11,7 +11,7 @@ from gmrf.chains._model import StateSpace, pattern_of
 from gmrf.chains._parameters import Parameters
 from gmrf.chains.fitting._unknowns import Unknown
 from gmrf.chains.forms import TimedChain, settle, through_start
-from gmrf.chains.kalman import rows_of, score
+from gmrf.chains.kalman import Observations, rows_of, score
 from gmrf.inference import Parameter
 
 _MOST_ROUNDING = 1e-3  # with more allowed, a search would stop where real gains are left
@@ -44,7 +44,7 @@ class ChainLikelihood:
         self.fields = {field for part, _ in self._exact for field in part.fields}
         self._settling = any(one.kind == "stationary" for one in model.components)
         self._moving = "transition" in freed or not all(part.exact for part in parts)
-        self._same_rows = not freed & _THROUGH_NOISE and diagonal
+        self._same_rows = diagonal and not freed & {"observation_offset", "noise_corr"}
         self.rounding = _rounding(y)
 
     @property
@@ -93,7 +93,8 @@ class ChainLikelihood:
         model, _, start, _ = self.chain(theta)
         arrays = model._asdict()
         if self._same_rows:
-            rows = self.rows._replace(R=model.noise_var[: len(self.y)].diagonal(0, 1, 2).copy())
+            H, R, _ = model.observing(0, len(self.y))
+            rows = Observations(self.rows.y, H, R.diagonal(0, 1, 2).copy())
         else:
             rows = rows_of(model, self.y)
         wanted = self.fields | {"stationary_var"} if self._settling else self.fields

@@ -40,10 +40,14 @@ class Objective:
         self.whole = ChainLikelihood(chain, y, parts)
         self.parameters = self.whole.parameters
         self.log_jacobian = float((len(y) - np.isnan(y).sum(axis=0)) @ np.log(scale)) / 2
-        self.head = None  # the likelihood of the first rows
+        self.head: ChainLikelihood | _SquareRow | None = None  # the likelihood of the first rows
         if conditional:
             generic = self.whole.chain(self.generic(np.zeros(len(self.parameters))))
-            self.head = ChainLikelihood(chain, _first_rows(*generic.on_steps(), y), parts)
+            rows = _first_rows(*generic.on_steps(), y)
+            if len(rows) == 1 and np.isfinite(rows).sum() == model.flat.sum():
+                self.head = _SquareRow(self.whole, rows)
+            else:
+                self.head = ChainLikelihood(chain, rows, parts)
 
     def variances(self, *fields: str) -> Bools:
         """The coordinates that are variances: all, or those in these fields."""
@@ -72,6 +76,33 @@ class Objective:
             of_head = self.head(theta)
             value, gradient = value - of_head[0], gradient - of_head[1]
         return value + self.log_jacobian, gradient, None, rounding
+
+
+class _SquareRow:
+    """A first row with one value for each flat state has the density 1 / |det H|, on those."""
+
+    def __init__(self, whole: ChainLikelihood, y: Floats) -> None:
+        self.y, self._H = y, whole.model.observation[:1]
+        self._block = np.ix_(np.isfinite(y[0]), whole.model.flat)
+        self._parts = [(part, span) for part, span in whole.parts if "observation" in part.fields]
+
+    def __call__(self, theta: Floats) -> tuple[float, Floats]:
+        _, p, k = self._H.shape
+        arrays = {"observation": self._H, "observation_offset": np.zeros(p)}
+        slopes = {"observation": np.zeros((p, k)), "observation_offset": np.zeros(p)}
+        for part, span in self._parts:
+            part.write(theta[span], arrays)
+        H, gradient = arrays["observation"][0][self._block], np.zeros(len(theta))
+        slopes["observation"][self._block] = -np.linalg.inv(H).T
+        for part, span in self._parts:
+            gradient[span] = part.slope(theta[span], arrays, slopes)
+        return -np.linalg.slogdet(H)[1], gradient
+
+    def value(self, theta: Floats) -> float:
+        try:
+            return self(theta)[0]
+        except np.linalg.LinAlgError:
+            return np.inf
 
 
 def _shapes_flat_paths(model: StateSpace, parts: Sequence[Unknown]) -> bool:

@@ -142,9 +142,9 @@ class FreeEntries(Unknown):
     ) -> None:
         self.pivot = pivot if pivot is not None and pivot.any() else None
         self.fields = (field,) if self.pivot is None else (field, OFFSETS[field])
-        self.mask, self.unit = mask, np.broadcast_to(unit, mask.shape)[mask]
-        self.origin = np.broadcast_to(move, mask.shape)[mask] / self.unit
-        given = not np.isin(values[..., mask], (0, 1)).all()
+        self.mask, self.unit = mask, (unit * mask)[mask]
+        self.origin, own = (move * mask)[mask] / self.unit, values[..., mask]
+        given = bool(((own != 0) & (own != 1)).any())
         self.parameters = [
             Parameter(
                 f"{field}{at}", IDENTITY._replace(scale=u, origin=x), 0.0, others=(-x * given,)

@@ -19,6 +19,7 @@ from gmrf._kernels._options import Function
 from gmrf._kernels._prefetch import emit_prefetch, prefetch, prefetch_rows
 from gmrf._kernels._simd import LANES, Vectors, emitted
 from gmrf._kernels._threads import (
+    address_of,
     aligned,
     parallel,
     serial_blas,

@@ -3,6 +3,7 @@
 Jobs taken from a queue only slow down by the share of the machine that they lost.
 """
 
+import ctypes
 import math
 import os
 import threading
@@ -27,6 +28,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 256
+_NO_BYTES = ctypes.c_char * 0  # which any array has room for
 
 
 def thread_count() -> int:
@@ -158,8 +160,13 @@ def together(work: Callable[[], None], stop: Callable[[], None], threads: int) -
         raise errors.pop()
 
 
+def address_of(space: Floats) -> int:
+    """Of a writable, contiguous array. NumPy's own ways take four times as long."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(space))
+
+
 def aligned(size: int) -> Floats:
     """Floats that start on a cache line, so that threads on separate columns share none."""
     space = np.empty(size + 8)
-    skip = -space.__array_interface__["data"][0] % 64 // 8
+    skip = -address_of(space) % 64 // 8
     return space[skip : skip + size]

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from gmrf._kernels import serial_blas, together
+from gmrf._kernels import address_of, serial_blas, together
 from gmrf._types import Floats
 from gmrf.linalg.direct.tasks._job import BOX, DONE, HALTED, HIGH, LINE, LOW, TAKEN, Job, Slots
 from gmrf.linalg.direct.tasks._schedule import Schedule
@@ -28,7 +28,7 @@ def run(schedule: Schedule, runner: Runner) -> None:
     with serial_blas() if schedule.uses_blas else nullcontext():
         if schedule.is_whole:
             stack = np.empty(schedule.stacks[0])
-            address = stack.__array_interface__["data"][0]
+            address = address_of(stack)
             bases = np.array([address, address + stack.nbytes], np.int64)
             runner(Slots(bases, schedule.home, schedule.offset, bases), schedule.jobs[0])
         else:
@@ -109,4 +109,4 @@ class Dataflow:
         space = self._memory.get(home)
         if space is None:
             space = self._memory.setdefault(home, np.empty(size))
-        self.slots.bases[home] = space.__array_interface__["data"][0]
+        self.slots.bases[home] = address_of(space)

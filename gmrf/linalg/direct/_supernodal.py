@@ -28,7 +28,7 @@ from gmrf.linalg.ordering import EliminationTree
 Planner = Callable[[Tasks, Ints, Ints], Schedule]
 
 _MOST_COLUMNS = 96
-_MOST_JOB = 4e9  # flops that Ctrl-C may have to wait for
+_MOST_JOB = 4 * 10**9  # flops that Ctrl-C may have to wait for
 _SCHEDULING = 6  # times the cost of waking threads, to share a tree of fronts among them
 
 
@@ -113,8 +113,8 @@ class SupernodalTriangle(Triangle):
         # Threads take separate columns, a whole number of cache lines each.
         X = workspace(B, overwrite)
         width = min(_MOST_COLUMNS, -(-columns // (8 * threads)) * 8)
-        cuts = np.arange(0, analysis.stored, _MOST_JOB / (2 * width))
-        spans = list(pairwise([*np.searchsorted(layout.panel_start, cuts), len(layout.first) - 1]))
+        cuts = range(0, analysis.stored, _MOST_JOB // (2 * width))
+        spans = list(pairwise([*map(layout.panel_start.searchsorted, cuts), len(layout.first) - 1]))
         sweeps = [(*span, True) for span in spans * forward]
         sweeps += [(*span, False) for span in spans[::-1] * backward]
 

@@ -6,7 +6,7 @@ A shared front takes two stages for each block of columns: its triangle, and the
 A front of one column going down, or a leaf of one going up, needs no W.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -58,10 +58,11 @@ def solve_vectors(
     row, column = (count, 1) if order == "C" else (1, n)
     X, Y = np.empty(B.size), np.empty((n, count))
     flat = read_only(B.ravel(order))
-    vectors = _Operands(flat, X, Y, row, column, bool(forward), bool(backward))
+    operands = flat, X, Y, row, column, bool(forward), bool(backward)
+    fields = tuple(layout), tuple(assembly), operands
 
     def sweep(schedule: Schedule, up: bool, down: bool) -> None:
-        run(schedule, lambda slots, job: _sweep(layout, assembly, slots, L, vectors, job, up, down))
+        run(schedule, lambda slots, job: _sweep(fields, tuple(slots), L, job, up, down))
 
     if forward:  # a lone task goes on in the same call, which is most of a small solve's time
         sweep(forward, True, forward.is_whole and backward is not None)
@@ -71,16 +72,10 @@ def solve_vectors(
 
 
 @bare_kernel
-def _sweep(
-    layout: FactorLayout,
-    assembly: Assembly,
-    slots: Slots,
-    L: Floats,
-    vectors: _Operands,
-    job: Job,
-    up: bool,
-    down: bool,
-) -> None:
+def _sweep(fields: Any, memory: Any, L: Floats, job: Job, up: bool, down: bool) -> None:
+    """It takes plain tuples: numba reads the names in a named one on every call, which is slow."""
+    layout, assembly = FactorLayout(*fields[0]), Assembly(*fields[1])
+    vectors, slots = _Operands(*fields[2]), Slots(*memory)
     if up:
         _forward(layout, assembly, slots, L, vectors, job)
     if down:

@@ -43,8 +43,10 @@ _ROWS, _WIDTHS = np.array([96, 256, 1200]), np.array([4, 8, 48, 96])
 
 
 def inversion_schedule(tasks: Tasks, k: Ints, r: Ints) -> Schedule:
-    widths = _WIDTHS[np.searchsorted(_ROWS, k + r)]
-    return Schedule(tasks, (k + r) ** 2, 1 + 3 * -(-k // widths), downwards=True)
+    def stages(s: int) -> int:
+        return 1 + 3 * -(-k[s] // _WIDTHS[np.searchsorted(_ROWS, k[s] + r[s])])
+
+    return Schedule(tasks, (k + r) ** 2, stages, downwards=True)
 
 
 def invert(

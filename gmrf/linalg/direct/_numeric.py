@@ -55,7 +55,7 @@ def thin_leaves(assembly: Assembly, k: Ints) -> Bools:
 
 def factorization_schedule(tasks: Tasks, k: Ints, r: Ints) -> Schedule:
     sizes = r * r * ~thin_leaves(tasks.assembly, k)
-    return Schedule(tasks, sizes, 2 + 3 * -(-k // _BLOCK), downwards=False)
+    return Schedule(tasks, sizes, lambda s: 2 + 3 * -(-k[s] // _BLOCK), downwards=False)
 
 
 def factorize(

@@ -13,7 +13,7 @@ from gmrf._types import Floats, Ints
 from gmrf.linalg.direct._engine import TOO_LARGE, Analysis, Triangle, workspace
 from gmrf.linalg.direct._inverse import inversion_schedule, invert
 from gmrf.linalg.direct._numeric import factorization_schedule, factorize, thin_leaves
-from gmrf.linalg.direct._symbolic import Assembly, analyse
+from gmrf.linalg.direct._symbolic import Assembly, FactorLayout, analyse
 from gmrf.linalg.direct.solves import (
     MOST_VECTORS,
     backward_schedule,
@@ -30,6 +30,9 @@ Planner = Callable[[Tasks, Ints, Ints], Schedule]
 _MOST_COLUMNS = 96
 _MOST_JOB = 4 * 10**9  # flops that Ctrl-C may have to wait for
 _SCHEDULING = 6  # times the cost of waking threads, to share a tree of fronts among them
+_TINY = (
+    2**12
+)  # entries, under which every pass is one task, and no product goes to BLAS
 
 
 class SupernodalAnalysis(Analysis):
@@ -47,14 +50,15 @@ class SupernodalAnalysis(Analysis):
     @cached_property
     def tallest(self) -> int:
         """Rows in the largest front."""
-        return int((np.diff(self.layout.first) + np.diff(self.layout.row_start)).max())
+        return int(np.add(*_dimensions(self.layout)).max())
 
     def schedule(self, planner: Planner, threads: int) -> Schedule:
         if (schedule := self._schedules.get((planner, threads))) is None:
-            k, r = np.diff(self.layout.first).astype(np.int64), np.diff(self.layout.row_start)
-            solves = planner in (forward_schedule, backward_schedule)
+            k, r = _dimensions(self.layout)
+            is_tiny = self.stored < _TINY
+            solves = not is_tiny and planner in (forward_schedule, backward_schedule)
             if (threads, solves) not in self._tasks:
-                work = _work(self.assembly, k, r, solves)
+                work = np.ones(len(k)) if is_tiny else _work(self.assembly, k, r, solves)
                 self._tasks[threads, solves] = Tasks(self.assembly, work, threads)
             schedule = planner(self._tasks[threads, solves], k, r)
             self._schedules[planner, threads] = schedule
@@ -79,6 +83,12 @@ class SupernodalAnalysis(Analysis):
     def invert(self, L: Floats, keep: bool) -> tuple[Floats, Floats]:
         schedule = self._fitting(inversion_schedule, keep * self.stored, "Inverting a factor")
         return invert(self.layout, self.assembly, schedule, L, keep)
+
+
+def _dimensions(layout: FactorLayout) -> tuple[Ints, Ints]:
+    """The columns k of every front, and its further rows r."""
+    first, start = layout.first.astype(np.int64), layout.row_start
+    return first[1:] - first[:-1], start[1:] - start[:-1]
 
 
 def _work(assembly: Assembly, k: Ints, r: Ints, solves: bool) -> Floats:

@@ -5,6 +5,7 @@ A *task* is a range of fronts. A large front is a task by itself, which threads 
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _MOST_TASK = 2e9
 _TASKS_A_THREAD = 6
 _FEW_CHILDREN = 8  # whose boxes a front fills, however large
 
+Stages = Callable[[int], int]  # how many a front takes, if it is shared
+
 
 class Tasks:
     """For a number of threads, from the ``work`` of each front in flops at full speed."""
@@ -31,7 +34,7 @@ class Tasks:
         count = len(work)
         self.assembly, self.threads, self.task = assembly, threads, np.empty(count + 1, np.int32)
         bounds, (below, totals) = np.zeros(count + 1, np.int64), np.zeros((2, count + 1))
-        tasks = _cut(assembly, work, threads, below, self.task, bounds, totals)
+        tasks = _cut(assembly.parent, work, threads, below, self.task, bounds, totals)
         self.bounds = bounds[: tasks + 1].copy()
         self.work: list[float] = totals[:tasks].tolist()
         self.below: list[list[int]] = [[] for _ in range(tasks)]
@@ -46,9 +49,9 @@ class Tasks:
         for children in self.below:
             self.height.append(max((self.height[child] + 1 for child in children), default=0))
         # The share of all work that lies in or under each task's last front.
-        self._shares = (below[self.bounds[1:] - 1] / below[count]).tolist()
+        self._shares = [below[end - 1] / below[count] for end in self.bounds[1:].tolist()]
 
-    def job(self, task: int, stages: Ints) -> Job:
+    def job(self, task: int, stages: Stages) -> Job:
         """A large front gets four times its subtree's share of the threads: others may idle."""
         first, last = self.bounds[task : task + 2].tolist()
         work, parts = self.work[task], 1
@@ -57,7 +60,7 @@ class Tasks:
             parts = min(wanted, self.threads, int(work / _LEAST_PART))
             parts *= 1 + int(work / 5 / _MOST_TASK / parts)
             if parts > 1 or work > _MOST_TASK:
-                count = int(stages[first])
+                count = int(stages(first))
                 most = math.ceil(count * parts * _MOST_TASK / work)
                 return first, last, count, parts, LINE * (task + 1), most
         return first, last, 0, 1, 0, 0
@@ -67,11 +70,11 @@ class Schedule:
     """One pass over the tasks, in which front s needs ``sizes[s]`` floats.
 
     Going up, they live until its parent is done. Going down, they live until its children start.
-    A shared front takes ``stages[s]``. Only a pass that ``multiplies`` matrices calls BLAS.
+    A shared front takes ``stages(s)``. Only a pass that ``multiplies`` matrices calls BLAS.
     """
 
     def __init__(
-        self, tasks: Tasks, sizes: Ints, stages: Ints, downwards: bool, multiplies: bool = True
+        self, tasks: Tasks, sizes: Ints, stages: Stages, downwards: bool, multiplies: bool = True
     ) -> None:
         self.tasks, self.downwards, count = tasks, downwards, len(tasks.work)
         self.uses_blas = multiplies and sum(tasks.work) > BLAS_SIZE
@@ -119,7 +122,7 @@ class Schedule:
 
 @bare_kernel
 def _cut(
-    assembly: Assembly,
+    parent: Ints,
     own: Floats,
     threads: int,
     below: Floats,
@@ -128,7 +131,7 @@ def _cut(
     work: Floats,
 ) -> int:
     """Cut the fronts into tasks of about equal work, keeping small subtrees whole."""
-    count, parent = len(own), assembly.parent
+    count = len(own)
     for s in range(count):
         below[s] += own[s]
         below[parent[s]] += below[s]

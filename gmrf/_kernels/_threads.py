@@ -160,7 +160,7 @@ def together(work: Callable[[], None], stop: Callable[[], None], threads: int) -
         raise errors.pop()
 
 
-def address_of(space: Floats) -> int:
+def address_of(space: Any) -> int:
     """Of a writable, contiguous array. NumPy's own ways take four times as long."""
     return ctypes.addressof(_NO_BYTES.from_buffer(space))
 

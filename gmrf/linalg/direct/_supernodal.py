@@ -30,9 +30,7 @@ Planner = Callable[[Tasks, Ints, Ints], Schedule]
 _MOST_COLUMNS = 96
 _MOST_JOB = 4 * 10**9  # flops that Ctrl-C may have to wait for
 _SCHEDULING = 6  # times the cost of waking threads, to share a tree of fronts among them
-_TINY = (
-    2**12
-)  # entries, under which every pass is one task, and no product goes to BLAS
+_TINY = 2**12  # entries, under which every pass is one task, and no product goes to BLAS
 
 
 class SupernodalAnalysis(Analysis):

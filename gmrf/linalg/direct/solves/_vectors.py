@@ -6,7 +6,7 @@ A shared front takes two stages for each block of columns: its triangle, and the
 A front of one column going down, or a leaf of one going up, needs no W.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,21 +54,21 @@ def solve_vectors(
 ) -> Floats:
     """L⁻¹B if ``forward``, and then L⁻ᵀ of that if ``backward``."""
     n, count = B.shape
-    order: Literal["C", "F"] = "C" if B.flags.c_contiguous else "F"
-    row, column = (count, 1) if order == "C" else (1, n)
+    by_rows = B.flags.c_contiguous
+    row, column = (count, 1) if by_rows else (1, n)
     X, Y = np.empty(B.size), np.empty((n, count))
-    flat = read_only(B.ravel(order))
+    flat = read_only((B if by_rows else B.T).ravel())
     operands = flat, X, Y, row, column, bool(forward), bool(backward)
-    fields = tuple(layout), tuple(assembly), operands
+    fields = layout[:], assembly[:], operands
 
     def sweep(schedule: Schedule, up: bool, down: bool) -> None:
-        run(schedule, lambda slots, job: _sweep(fields, tuple(slots), L, job, up, down))
+        run(schedule, lambda slots, job: _sweep(fields, slots[:], L, job, up, down))
 
     if forward:  # a lone task goes on in the same call, which is most of a small solve's time
         sweep(forward, True, forward.is_whole and backward is not None)
     if backward and not (forward and forward.is_whole):
         sweep(backward, False, True)
-    return X.reshape(B.shape, order=order)
+    return X.reshape(n, count) if by_rows else X.reshape(count, n).T
 
 
 @bare_kernel

@@ -6,7 +6,6 @@ which no interrupt can leave locked.
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from heapq import heappop, heappush
 from queue import SimpleQueue
 
@@ -24,16 +23,22 @@ _PAUSE = 5e-5  # seconds, which give up the core to a thread that holds up a sha
 
 def run(schedule: Schedule, runner: Runner) -> None:
     """Give every job to ``runner``, after the fronts' children or else after their parents."""
-    tasks = schedule.tasks
-    with serial_blas() if schedule.uses_blas else nullcontext():
-        if schedule.is_whole:
-            stack = np.empty(schedule.stacks[0])
-            address = address_of(stack)
-            bases = np.array([address, address + stack.nbytes], np.int64)
-            runner(Slots(bases, schedule.home, schedule.offset, bases), schedule.jobs[0])
-        else:
-            flow = Dataflow(schedule, runner)
-            together(flow.work, flow.stop, tasks.threads)
+    if schedule.uses_blas:
+        with serial_blas():
+            _run(schedule, runner)
+    else:
+        _run(schedule, runner)
+
+
+def _run(schedule: Schedule, runner: Runner) -> None:
+    if schedule.is_whole:  # one array holds the two bases, and then the stacks between them
+        memory = np.empty(2 + schedule.stacks[0], np.int64)
+        address = address_of(memory)
+        memory[LOW], memory[HIGH] = address + 16, address + memory.nbytes
+        runner(Slots(memory, schedule.home, schedule.offset, memory), schedule.jobs[0])
+    else:
+        flow = Dataflow(schedule, runner)
+        together(flow.work, flow.stop, schedule.tasks.threads)
 
 
 class Dataflow:

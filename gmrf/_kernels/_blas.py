@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from gmrf._kernels._block import BLOCK
+from gmrf._kernels._simd import emit_call
 
 binding.add_symbol("gmrf_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm"))
 
@@ -43,8 +44,7 @@ def dgemm(
         plain, transposed = (ir.IntType(8)(ord(letter)) for letter in "NT")
         scalars = [plain, builder.select(flip, transposed, plain), m, n, k, alpha]
         values = [*map(reference, scalars), *matrix(A), *matrix(B), reference(beta), *matrix(C)]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "gmrf_dgemm"), values)
+        emit_call(builder, "gmrf_dgemm", ir.VoidType(), values)
 
     size, real = _INTEGER, types.float64
     return types.none(size, size, size, real, BLOCK, BLOCK, types.boolean, real, BLOCK), emit

@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gmrf._kernels._jit import helper
+from gmrf._kernels._simd import emit_call
 from gmrf._types import Ints
 
 _AHEAD = 8  # rows, which take about as long as memory does
@@ -16,8 +17,7 @@ _AHEAD = 8  # rows, which take about as long as memory does
 def emit_prefetch(builder: Any, address: Any) -> None:
     values = [builder.bitcast(address, cgutils.voidptr_t)]
     values += map(cgutils.int32_t, (0, 3, 1))  # to read, into every cache, as data
-    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), values)
 
 
 @intrinsic

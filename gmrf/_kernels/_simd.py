@@ -37,6 +37,12 @@ def emitted(*kinds: Any) -> Callable[[Callable[..., None]], Any]:
     return decorate
 
 
+def emit_call(builder: Any, name: str, result: Any, values: list[Any]) -> Any:
+    """Of one of LLVM's own functions, or one that is linked by name."""
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
 class Vectors:
     """Emits operations on the LANES rows from A[i, j]. ``rows``, if given, masks those past it."""
 
@@ -62,7 +68,7 @@ class Vectors:
         if rows is None:
             return self.builder.load(address, align=8)
         values = [address, cgutils.int32_t(8), self._mask(rows), _VECTOR(None)]
-        return self._call("load", _VECTOR, values)
+        return emit_call(self.builder, f"llvm.masked.load.v{LANES}f64.p0", _VECTOR, values)
 
     def put(self, value: Any, A: Any, i: Any = _ZERO, j: Any = _ZERO, rows: Any = None) -> None:
         address = self.builder.bitcast(element(self.builder, A, i, j), _VECTOR.as_pointer())
@@ -75,7 +81,7 @@ class Vectors:
                 self.builder.store(value, address, align=8)
             with branches[1]:
                 values = [value, address, cgutils.int32_t(8), self._mask(rows)]
-                self._call("store", ir.VoidType(), values)
+                emit_call(self.builder, f"llvm.masked.store.v{LANES}f64.p0", ir.VoidType(), values)
 
     def zeros(self, tops: list[Any]) -> list[Any]:
         """A running sum for each vector of a strip."""
@@ -109,10 +115,3 @@ class Vectors:
     def _mask(self, rows: Any) -> Any:
         lanes = ir.VectorType(_INDEX, LANES)([_INDEX(lane) for lane in range(LANES)])
         return self.builder.icmp_signed("<", lanes, self.spread(rows))
-
-    def _call(self, operation: str, result: Any, values: list[Any]) -> Any:
-        kind = ir.FunctionType(result, [value.type for value in values])
-        name = f"llvm.masked.{operation}.v{LANES}f64.p0"
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, kind, name), values
-        )

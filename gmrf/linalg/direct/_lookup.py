@@ -1,6 +1,7 @@
 """Find entries of a matrix that is stored in the panels of a factor."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from gmrf._kernels import bare_kernel, helper, parallel, threads_for
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg.direct._symbolic import FactorLayout
-from gmrf.linalg.matrix import spans
+from gmrf.linalg.matrix import Compressed, spans
 
 _CHUNK = 2**16  # entries in a job
 _ENTRY_COST = 120  # flops in the time that an entry takes to arrive from memory
@@ -31,7 +32,7 @@ def locate(index: Index, rows: Ints, columns: Ints) -> Ints:
     """Where the panels keep each entry or its mirror image, or −1 where they do not."""
     found = np.empty(len(rows), np.int64)
     pairs = index.place[rows], index.place[columns]
-    _in_chunks(len(found), len(found), lambda low, high: _locate(index, *pairs, low, high, found))
+    _in_chunks(len(found), len(found), partial(_locate, index, *pairs, found))
     return found
 
 
@@ -41,14 +42,10 @@ def quadratic_forms(index: Index, panels: Floats, A: Sparse, longest: int) -> tu
     NaN for a row that needs an entry outside the panels, or has more than ``longest``.
     With no ``panels``, it only finds those rows.
     """
-    forms, sizes = np.empty((2, A.shape[0]))
+    out = np.empty((2, A.shape[0]))
     rows = (A.indptr.astype(np.int64), index.place[A.indices], np.array(A.data))
-
-    def job(low: int, high: int) -> None:
-        _forms(index, panels, *rows, longest, low, high, forms, sizes)
-
-    _in_chunks(len(forms), A.nnz, job)
-    return forms, sizes
+    _in_chunks(A.shape[0], A.nnz, partial(_forms, index, panels, rows, longest, out))
+    return out[0], out[1]
 
 
 def gather(panels: Floats, positions: Ints) -> Floats:
@@ -87,24 +84,17 @@ def _position(index: Index, a: int, b: int) -> int:
 
 
 @bare_kernel
-def _locate(index: Index, rows: Ints, columns: Ints, low: int, high: int, found: Ints) -> None:
+def _locate(index: Index, rows: Ints, columns: Ints, found: Ints, low: int, high: int) -> None:
     for e in range(low, high):
         found[e] = _position(index, rows[e], columns[e])
 
 
 @bare_kernel
 def _forms(
-    index: Index,
-    panels: Floats,
-    indptr: Ints,
-    places: Ints,
-    data: Floats,
-    longest: int,
-    low: int,
-    high: int,
-    forms: Floats,
-    sizes: Floats,
+    index: Index, panels: Floats, A: Compressed, longest: int, out: Floats, low: int, high: int
 ) -> None:
+    indptr, places, data = A
+    forms, sizes = out[0], out[1]
     for row in range(low, high):
         start, stop = indptr[row], indptr[row + 1]
         total = size = 0.0

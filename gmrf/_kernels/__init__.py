@@ -1,6 +1,7 @@
 """What every compiled kernel stands on: numba, threads, vector tiles and BLAS."""
 
 from gmrf._kernels._atomic import atomic_increment, atomic_load, compare_and_swap
+from gmrf._kernels._blas_limits import serial_blas
 from gmrf._kernels._block import BLOCK, Block, block, corner, element, square_at
 from gmrf._kernels._dense import (
     ADD,
@@ -22,7 +23,6 @@ from gmrf._kernels._threads import (
     address_of,
     aligned,
     parallel,
-    serial_blas,
     thread_count,
     threads_for,
     together,

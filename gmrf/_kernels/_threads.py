@@ -19,7 +19,6 @@ import numpy as np
 
 from gmrf._config import configured_threads
 from gmrf._kernels._blas_limits import blas_limits, worker_guard
-from gmrf._kernels._blas_limits import serial_blas as serial_blas
 from gmrf._kernels._interrupts import despite_interrupts, start_thread
 from gmrf._memory import cgroup_folders
 from gmrf._types import Floats

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from gmrf._kernels import _blas_limits
-from gmrf._kernels._threads import parallel, serial_blas
+from gmrf._kernels import _blas_limits, parallel, serial_blas
 
 BLAS = ThreadpoolController().select(user_api="blas")
 

@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gmrf
 from gmrf._cached import cached_property
+from gmrf._kernels import serial_blas, thread_count
 from gmrf._kernels._jit import LOCK
-from gmrf._kernels._threads import serial_blas, thread_count
 from gmrf.linalg import as_symmetric
 from gmrf.linalg.direct import _cholmod, _supernodal
 from gmrf.linalg.direct._lookup import build_index, locate

@@ -14,7 +14,7 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg._factor import Factor
 from gmrf.linalg._solver import dense_blocks
-from gmrf.linalg.matrix import ENTRY_ROUNDING, OVERLAPPING, compact
+from gmrf.linalg.matrix import ENTRY_ROUNDING, OVERLAPPING, compact, counting
 
 # Dropping an edge with a partial correlation under this changes no result that matters.
 _NEGLIGIBLE = 1e-11
@@ -53,7 +53,7 @@ def _packings(factor: Factor, B: Sparse, variables: Ints | None = None) -> Itera
                 smaller = factor.refactor(factor.matrix.take(part))
                 yield from _packings(smaller, B[:, part], variables[part])
         return
-    slot = np.arange(len(keys)) - start[keys // k]
+    slot = counting(np.diff(start))
     pieces, packed = (
         sp.coo_array((B.data, (np.repeat(rows, np.diff(runs)), B.indices)), shape=(height, n))
         for rows, height in ((piece, len(keys)), (slot[piece], width))
@@ -115,8 +115,7 @@ def inverse_form(factor: Factor, B: Sparse, what: str, advice: str = "") -> tupl
             products[:, columns], energies[:, columns] = packing.pieces @ X, energy @ (X * X)
         part = _unpacked(packing, products, owner, k)
         entries.append((part.data, np.repeat(packing.source, np.diff(part.indptr)), part.indices))
-        slot = np.arange(len(owner)) - packing.start[owner]
-        sizes += np.bincount(packing.source, energies[owner, slot], k)
+        sizes += np.bincount(packing.source, energies[owner, counting(load)], k)
     data, i, j = map(np.concatenate, zip(*entries, strict=True))
     form = sp.coo_array((data, (i, j)), shape=(k, k))
     if _may_cancel(factor, B):

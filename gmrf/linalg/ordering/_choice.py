@@ -1,6 +1,7 @@
 """Choose a fill-reducing order, trying a costlier method only where it could pay for itself."""
 
 from collections.abc import Callable, Iterator
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -136,7 +137,7 @@ def _orders(
 def _without_hubs(pattern: Pattern) -> Subgraph:
     """Hubs, such as an intercept, would slow every method and mislead most."""
     graph = Subgraph(pattern.indptr, pattern.indices, np.arange(pattern.n, dtype=np.int32))
-    if pattern.most_entries <= (most := 10 * np.sqrt(pattern.n)):
+    if pattern.most_entries <= (most := 10 * sqrt(pattern.n)):
         return graph
     return subgraph(graph, np.flatnonzero(pattern.degrees <= most), halo=False)
 
@@ -149,7 +150,7 @@ def _as_mesh(graph: Subgraph) -> _MeshGraph | None:
     n, degrees = len(graph.variables), np.diff(graph.indptr)
     mean = len(graph.indices) / n
     is_hub = degrees > SMALL_HUB * mean
-    for skipped in (None, is_hub)[: 1 + (0 < is_hub.sum() <= _FEW_HUBS * np.sqrt(n))]:
+    for skipped in (None, is_hub)[: 1 + (0 < is_hub.sum() <= _FEW_HUBS * sqrt(n))]:
         source = np.argmax(degrees * ~is_hub)
         visited, level, connected = breadth_first(graph, int(source), skipped)
         depth, width = level[visited[connected - 1]], int(np.bincount(level[visited]).max())

@@ -33,7 +33,8 @@ class Tasks:
     def __init__(self, assembly: Assembly, work: Floats, threads: int) -> None:
         count = len(work)
         self.assembly, self.threads, self.task = assembly, threads, np.empty(count + 1, np.int32)
-        bounds, (below, totals) = np.zeros(count + 1, np.int64), np.zeros((2, count + 1))
+        bounds = np.zeros(count + 1, np.int64)
+        below, totals = np.zeros(count + 1), np.zeros(count + 1)
         tasks = _cut(assembly.parent, work, threads, below, self.task, bounds, totals)
         self.bounds = bounds[: tasks + 1].copy()
         self.work: list[float] = totals[:tasks].tolist()
@@ -84,8 +85,9 @@ class Schedule:
         # The tasks that must end before each box is freed.
         self.readers = [[task] for task in range(count)] if downwards else self.outputs
         self.home, self.offset = 3 * tasks.task, np.empty(len(sizes), np.int64)
-        self.home[self._boxed_downwards(sizes) if downwards and count > 1 else tasks.tops] += BOX
-        stacks, boxes = np.zeros((2, count), np.int64)
+        if count > 1:
+            self.home[self._boxed_downwards(sizes) if downwards else tasks.tops] += BOX
+        stacks, boxes = np.zeros(count, np.int64), np.zeros(count, np.int64)
         tree = (tasks.assembly, sizes, tasks.bounds, self.home)
         _place(*tree, downwards, self.offset, stacks, boxes, np.zeros(3, np.int64))
         self.stacks: list[int] = stacks.tolist()

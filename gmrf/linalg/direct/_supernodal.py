@@ -122,7 +122,8 @@ class SupernodalTriangle(Triangle):
         X = workspace(B, overwrite)
         width = min(_MOST_COLUMNS, -(-columns // (8 * threads)) * 8)
         cuts = range(0, analysis.stored, _MOST_JOB // (2 * width))
-        spans = list(pairwise([*map(layout.panel_start.searchsorted, cuts), len(layout.first) - 1]))
+        starts = [int(layout.panel_start.searchsorted(cut)) for cut in cuts]
+        spans = list(pairwise([*starts, len(layout.first) - 1]))
         sweeps = [(*span, True) for span in spans * forward]
         sweeps += [(*span, False) for span in spans[::-1] * backward]
 

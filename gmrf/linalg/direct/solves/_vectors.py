@@ -35,12 +35,12 @@ class _Operands(NamedTuple):
 
 
 def forward_schedule(tasks: Tasks, k: Ints, r: Ints) -> Schedule:
-    sizes, stages = MOST_VECTORS * (k + r + LANES), lambda s: 2 * -(-k[s] // _BLOCK)
+    sizes, stages = MOST_VECTORS * (k + r + LANES), lambda s: 2 * -(-int(k[s]) // _BLOCK)
     return Schedule(tasks, sizes, stages, downwards=False, multiplies=False)
 
 
 def backward_schedule(tasks: Tasks, k: Ints, r: Ints) -> Schedule:
-    sizes, stages = MOST_VECTORS * (k + r + LANES), lambda s: 1 + 2 * -(-k[s] // _BLOCK)
+    sizes, stages = MOST_VECTORS * (k + r + LANES), lambda s: 1 + 2 * -(-int(k[s]) // _BLOCK)
     return Schedule(tasks, sizes, stages, downwards=True, multiplies=False)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from gmrf._types import Bools, Floats
 from gmrf.chains._model import StateSpace
@@ -72,7 +73,7 @@ def state_steps(model: StateSpace, free: Bools, scale: Floats) -> Floats:
     fixed = model._replace(observation=model.observation * ~free)
     felt = effects(fixed, np.eye(model.k), scale)
     squares, var = _mean(model.transition) ** 2, _mean(model.transition_var).diagonal()
-    for _ in range(model.k):  # a lag has no noise of its own
+    for _ in range(np.count_nonzero(var == 0)):  # a lag has no noise of its own
         var = np.where(var > 0, var, squares @ var)
     return np.sqrt(np.divide(1, felt, out=np.where(var > 0, var, 1.0), where=felt > 0))
 
@@ -84,7 +85,7 @@ def loadings(H: Floats, free: Bools, y: Floats, series: Floats, state: Floats) -
     rest, found = scores.T @ scores, H.copy()
     for j in np.flatnonzero(free.any(axis=0)):
         loaded = free[:, j] | (H[:, j] != 0)
-        values, vectors = np.linalg.eigh(rest * np.outer(loaded, loaded))
+        values, vectors, _ = dsyevd(rest * np.outer(loaded, loaded), lower=1)
         column = vectors[:, -1] * np.sqrt(abs(values[-1]))
         rest -= _DEFLATION * np.outer(column, column)
         fixed = H[:, j] * ~free[:, j]

@@ -6,9 +6,11 @@ the other rows given the first ones, p(y) / p(first rows), does not: the factor 
 predictive variance is at least R. For an autoregression its maximum is conditional least squares.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetri
 
 from gmrf._types import Bools, Floats
 from gmrf.chains._model import StateSpace
@@ -87,22 +89,21 @@ class _SquareRow:
         self._parts = [(part, span) for part, span in whole.parts if "observation" in part.fields]
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
-        _, p, k = self._H.shape
+        (_, p, k), gradient = self._H.shape, np.zeros(len(theta))
         arrays = {"observation": self._H, "observation_offset": np.zeros(p)}
         slopes = {"observation": np.zeros((p, k)), "observation_offset": np.zeros(p)}
         for part, span in self._parts:
             part.write(theta[span], arrays)
-        H, gradient = arrays["observation"][0][self._block], np.zeros(len(theta))
-        slopes["observation"][self._block] = -np.linalg.inv(H).T
+        LU, pivots, singular = dgetrf(arrays["observation"][0][self._block])
+        if singular:
+            return math.inf, gradient
+        slopes["observation"][self._block] = -dgetri(LU, pivots)[0].T
         for part, span in self._parts:
             gradient[span] = part.slope(theta[span], arrays, slopes)
-        return -np.linalg.slogdet(H)[1], gradient
+        return -sum(math.log(abs(x)) for x in LU.diagonal().tolist()), gradient
 
     def value(self, theta: Floats) -> float:
-        try:
-            return self(theta)[0]
-        except np.linalg.LinAlgError:
-            return np.inf
+        return self(theta)[0]
 
 
 def _shapes_flat_paths(model: StateSpace, parts: Sequence[Unknown]) -> bool:
@@ -111,7 +112,7 @@ def _shapes_flat_paths(model: StateSpace, parts: Sequence[Unknown]) -> bool:
     if not matrices:
         return False
     reached, links = model.flat, np.logical_or.reduce(model.transition)
-    for _ in range(model.k):
+    for _ in range(model.k - np.count_nonzero(reached)):
         reached = reached | links[:, reached].any(axis=1)
     return any(part.mask[:, reached].any() for part in matrices)
 
@@ -126,8 +127,10 @@ def _damps_flat_state(model: StateSpace, parts: Sequence[Unknown], y: Floats) ->
 def _first_rows(model: StateSpace, start: Start, y: Floats) -> Floats:
     """y as far as it determines the flat states, with NaN for the rows that add nothing to that."""
     run, seen, rows = Filter(model, start), np.count_nonzero(~np.isnan(y), axis=1), []
-    run.consume(y)
-    run.require_determined()
+    run.consume(y[: model.k])
+    if run.undetermined:  # before the rows are taken one at a time
+        run.consume(y[model.k :])
+        run.require_determined()
     run = Filter(model, start)
     while before := run.undetermined:
         run.consume(y[run.steps : run.steps + 1])

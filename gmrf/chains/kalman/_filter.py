@@ -192,14 +192,14 @@ class Filter:
         blank = np.empty((steps + 1, H.shape[1]))
         blank[0], blank[1:] = 1.0, np.nan
         mean, cov = self.__copy__().moments(Observations(blank[1:], H[:1], blank[:1]))
-        row_cov, terms = H @ cov @ H.mT + R, (H * H) @ cov.diagonal(0, 1, 2)[..., None]
-        if np.count_nonzero(terms[..., 0] > MOST_SHARPNESS * row_cov.diagonal(0, 1, 2)):
+        row_cov, terms = H @ cov @ H.mT + R, np.vecdot(H * H, cov.diagonal(0, 1, 2)[:, None])
+        if np.count_nonzero(terms > MOST_SHARPNESS * row_cov.diagonal(0, 1, 2)):
             run = copy.copy(self)  # states are vague where their sum is not
             roots, row_cov[:] = run.roots or run.use_roots(), R
             for t in range(steps):
                 run.consume(blank[1:2])
                 row_cov[t] += roots.cov_of(H[min(t, len(H) - 1)])
-        return mean, cov, (H @ mean[..., None])[..., 0] + offset, row_cov
+        return mean, cov, np.vecdot(H, mean[:, None]) + offset, row_cov
 
     def advance(
         self,

@@ -140,13 +140,13 @@ def _posterior_start(run: Filter, message: Message) -> tuple[Floats, Floats]:
     mean, spread = run.posterior_start()
     if run.merged_at < 0:
         return mean, spread
-    B = run.belief.loading @ spread
-    NB = message.N @ B
-    values, vectors, _ = dsyevd(np.eye(len(B)) - B.T @ NB, lower=1)
+    B = run.belief.loading.dot(spread)
+    NB = message.N.dot(B)
+    values, vectors, _ = dsyevd(np.eye(len(B)) - B.T.dot(NB), lower=1)
     shrinkage = np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))
-    message.S[:] = NB @ vectors / shrinkage
-    message.N[:] += message.S @ message.S.T
-    return mean + spread @ (message.r @ B), spread @ vectors * shrinkage
+    message.S[:] = NB.dot(vectors) / shrinkage
+    message.N[:] += message.S.dot(message.S.T)
+    return mean + spread.dot(message.r.dot(B)), spread.dot(vectors) * shrinkage
 
 
 def _standardize(trace: Trace, mean: Floats, spread: Floats) -> None:

@@ -22,6 +22,8 @@ def rows_of(model: StateSpace, y: np.ndarray, origin: int = 0) -> Observations:
         n, i = np.argwhere(np.isinf(values))[0]
         where = f"{origin + n}, {i}" if model.p > 1 else origin + n
         raise ValueError(f"y must be finite, or NaN if missing, but y[{where}] is {y[n, i]}.")
+    if y.shape[1] == 1:
+        return Observations(values, H, R[:, 0])
     if is_diagonal(R):
         return Observations(values, H, R.diagonal(0, 1, 2).copy())
     missing = np.isnan(values)

@@ -20,8 +20,9 @@ def log_likelihood(model: StateSpace, start: Start, y: np.ndarray) -> float:
         run.consume(y[run.steps :])
     if has_lost_digits(run, start):
         run = _after(*proper_start(model, start, rows_of(model, y)), y)
-    run.require_determined()
-    return run.loglik
+    if (loglik := run.loglik) == np.inf:
+        run.require_determined()
+    return loglik
 
 
 def filter_after(model: StateSpace, start: Start, y: np.ndarray) -> Filter:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ from gmrf._types import Floats, Ints
 from gmrf.linalg.direct._engine import TOO_LARGE, Analysis, Triangle, workspace
 from gmrf.linalg.direct._inverse import inversion_schedule, invert
 from gmrf.linalg.direct._numeric import factorization_schedule, factorize, thin_leaves
-from gmrf.linalg.direct._symbolic import Assembly, FactorLayout, analyse
+from gmrf.linalg.direct._symbolic import Assembly, analyse
 from gmrf.linalg.direct.solves import (
     MOST_VECTORS,
     backward_schedule,
@@ -46,13 +47,19 @@ class SupernodalAnalysis(Analysis):
         self._schedules: dict[tuple[Planner, int], Schedule] = {}
 
     @cached_property
+    def _dimensions(self) -> tuple[Ints, Ints]:
+        """The columns k of every front, and its further rows r."""
+        first, start = self.layout.first.astype(np.int64), self.layout.row_start
+        return first[1:] - first[:-1], start[1:] - start[:-1]
+
+    @cached_property
     def tallest(self) -> int:
         """Rows in the largest front."""
-        return int(np.add(*_dimensions(self.layout)).max())
+        return int(np.add(*self._dimensions).max())
 
     def schedule(self, planner: Planner, threads: int) -> Schedule:
         if (schedule := self._schedules.get((planner, threads))) is None:
-            k, r = _dimensions(self.layout)
+            k, r = self._dimensions
             is_tiny = self.stored < _TINY
             solves = not is_tiny and planner in (forward_schedule, backward_schedule)
             if (threads, solves) not in self._tasks:
@@ -83,12 +90,6 @@ class SupernodalAnalysis(Analysis):
         return invert(self.layout, self.assembly, schedule, L, keep)
 
 
-def _dimensions(layout: FactorLayout) -> tuple[Ints, Ints]:
-    """The columns k of every front, and its further rows r."""
-    first, start = layout.first.astype(np.int64), layout.row_start
-    return first[1:] - first[:-1], start[1:] - start[:-1]
-
-
 def _work(assembly: Assembly, k: Ints, r: Ints, solves: bool) -> Floats:
     """The time that each front takes, in flops at full speed. A solve waits for memory."""
     m = (k + r).astype(float)
@@ -113,9 +114,8 @@ class SupernodalTriangle(Triangle):
         if columns <= MOST_VECTORS:
             work = (1 + columns) * (3 * analysis.stored + 240 * analysis.n)
             threads = threads_for(work / _SCHEDULING)
-            up = analysis.schedule(forward_schedule, threads) if forward else None
-            down = analysis.schedule(backward_schedule, threads) if backward else None
-            return solve_vectors(layout, analysis.assembly, self._L, B, up, down)
+            plan = partial(analysis.schedule, threads=threads)
+            return solve_vectors(layout, analysis.assembly, self._L, B, plan, forward, backward)
 
         threads = threads_for((4 * analysis.stored + 200 * analysis.n) * columns)
         # Threads take separate columns, a whole number of cache lines each.

@@ -61,7 +61,8 @@ def analyse(tree: EliminationTree) -> tuple[FactorLayout, Assembly]:
     source, target = np.empty(entry_start[-1], np.int32), np.empty(entry_start[-1], np.int64)
     layout = FactorLayout(tree.order[column[:n]], first, row_start, rows, panel_start)
     assembly = Assembly(parent, child, sibling, relative, entry_start, source, target)
-    cursors = (row_start.copy(), entry_start.copy(), np.full(count, -1, np.int32), top)
+    width[:count] = -1  # from here on, the last row that each front took
+    cursors = (row_start.copy(), entry_start.copy(), width, top)
     _fill(tree, layout, assembly, front, column, place, *cursors)
     return layout, assembly
 

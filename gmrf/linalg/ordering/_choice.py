@@ -137,7 +137,7 @@ def _orders(
 def _without_hubs(pattern: Pattern) -> Subgraph:
     """Hubs, such as an intercept, would slow every method and mislead most."""
     graph = Subgraph(pattern.indptr, pattern.indices, np.arange(pattern.n, dtype=np.int32))
-    if pattern.most_entries <= (most := 10 * sqrt(pattern.n)):
+    if pattern.n <= (most := 10 * sqrt(pattern.n)) or pattern.most_entries <= most:
         return graph
     return subgraph(graph, np.flatnonzero(pattern.degrees <= most), halo=False)
 

@@ -6,6 +6,7 @@ A shared front takes two stages for each block of columns: its triangle, and the
 A front of one column going down, or a leaf of one going up, needs no W.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,10 +50,11 @@ def solve_vectors(
     assembly: Assembly,
     L: Floats,
     B: Floats,
-    forward: Schedule | None,
-    backward: Schedule | None,
+    plan: Callable[[Any], Schedule],
+    forward: bool,
+    backward: bool,
 ) -> Floats:
-    """L⁻¹B if ``forward``, and then L⁻ᵀ of that if ``backward``."""
+    """L⁻¹B if ``forward``, and then L⁻ᵀ of that if ``backward``. ``plan`` gives a schedule."""
     n, count = B.shape
     by_rows = B.flags.c_contiguous
     row, column = (count, 1) if by_rows else (1, n)
@@ -65,9 +67,10 @@ def solve_vectors(
         run(schedule, lambda slots, job: _sweep(fields, slots[:], L, job, up, down))
 
     if forward:  # a lone task goes on in the same call, which is most of a small solve's time
-        sweep(forward, True, forward.is_whole and backward is not None)
-    if backward and not (forward and forward.is_whole):
-        sweep(backward, False, True)
+        upwards = plan(forward_schedule)
+        sweep(upwards, True, upwards.is_whole and bool(backward))
+    if backward and not (forward and upwards.is_whole):
+        sweep(plan(backward_schedule), False, True)
     return X.reshape(n, count) if by_rows else X.reshape(count, n).T
 
 

@@ -40,21 +40,26 @@ class Tasks:
         self.work: list[float] = totals[:tasks].tolist()
         self.below: list[list[int]] = [[] for _ in range(tasks)]
         self.above: list[list[int]] = [[] for _ in range(tasks)]
-        lower, upper = self.task[:-1], self.task[assembly.parent[:-1]]
-        self.tops = (upper > lower).nonzero()[0]  # the fronts whose parent is in another task
-        edges = zip(lower[self.tops].tolist(), upper[self.tops].tolist(), strict=True)
-        for child, parent in dict.fromkeys(edges):
-            self.below[parent].append(child)
-            self.above[child].append(parent)
-        self.height: list[int] = []
-        for children in self.below:
-            self.height.append(max((self.height[child] + 1 for child in children), default=0))
+        if tasks > 1:
+            lower, upper = self.task[:-1], self.task[assembly.parent[:-1]]
+            self.tops = (upper > lower).nonzero()[0]  # the fronts whose parent is in another task
+            edges = zip(lower[self.tops].tolist(), upper[self.tops].tolist(), strict=True)
+            for child, parent in dict.fromkeys(edges):
+                self.below[parent].append(child)
+                self.above[child].append(parent)
         # The share of all work that lies in or under each task's last front.
         self._shares = [below[end - 1] / below[count] for end in self.bounds[1:].tolist()]
 
+    @cached_property
+    def height(self) -> list[int]:
+        height: list[int] = []
+        for children in self.below:
+            height.append(max((height[child] + 1 for child in children), default=0))
+        return height
+
     def job(self, task: int, stages: Stages) -> Job:
         """A large front gets four times its subtree's share of the threads: others may idle."""
-        first, last = self.bounds[task : task + 2].tolist()
+        first, last = self.bounds.item(task), self.bounds.item(task + 1)
         work, parts = self.work[task], 1
         if last - first == 1 and work > _LEAST_SHARED:
             wanted = math.ceil(4 * self.threads * self._shares[task])
@@ -88,14 +93,20 @@ class Schedule:
         if count > 1:
             self.home[self._boxed_downwards(sizes) if downwards else tasks.tops] += BOX
         stacks, boxes = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        tree = (tasks.assembly, sizes, tasks.bounds, self.home)
+        tree = (*tasks.assembly[:3], sizes, tasks.bounds, self.home)
         _place(*tree, downwards, self.offset, stacks, boxes, np.zeros(3, np.int64))
         self.stacks: list[int] = stacks.tolist()
         self.boxes: list[int] = boxes.tolist()
-        # Among tasks that are ready, by height, and then the longest first.
-        sign = -1 if downwards else 1
-        self.order = sorted(range(count), key=lambda t: (sign * tasks.height[t], -tasks.work[t]))
-        self.rank = {task: rank for rank, task in enumerate(self.order)}
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Among tasks that are ready, by height, and then the longest first."""
+        tasks, sign = self.tasks, -1 if self.downwards else 1
+        return sorted(range(len(self.jobs)), key=lambda t: (sign * tasks.height[t], -tasks.work[t]))
+
+    @cached_property
+    def rank(self) -> dict[int, int]:
+        return {task: rank for rank, task in enumerate(self.order)}
 
     def _boxed_downwards(self, sizes: Ints) -> Ints:
         """A front fills the boxes of its children in other tasks, unless it is the smaller.
@@ -167,7 +178,9 @@ def _cut(
 
 @bare_kernel
 def _place(
-    assembly: Assembly,
+    parent: Ints,
+    child: Ints,
+    sibling: Ints,
     sizes: Ints,
     bounds: Ints,
     home: Ints,
@@ -182,7 +195,7 @@ def _place(
         first, last = bounds[task], bounds[task + 1]
         used[LOW] = used[HIGH] = used[BOX] = 0
         for s in range(last - 1, first - 1, -1):
-            above = assembly.parent[s]
+            above = parent[s]
             if above < last and home[above] % 3 == LOW and home[s] % 3 != BOX:
                 home[s] += HIGH
         for step in range(last - first):
@@ -192,15 +205,15 @@ def _place(
             used[side] += sizes[s]
             stacks[task] = max(stacks[task], used[LOW] + used[HIGH])
             if downwards:  # a front goes when its task holds no more of its children
-                if assembly.child[s] < first:
+                if child[s] < first:
                     _release(home, used, sizes, s)
-                if assembly.sibling[s] < first and assembly.parent[s] < last:
-                    _release(home, used, sizes, np.int64(assembly.parent[s]))
+                if sibling[s] < first and parent[s] < last:
+                    _release(home, used, sizes, np.int64(parent[s]))
             else:
-                c = np.int64(assembly.child[s])
+                c = np.int64(child[s])
                 while c >= first:
                     _release(home, used, sizes, c)
-                    c = assembly.sibling[c]
+                    c = sibling[c]
         boxes[task] = used[BOX]
 
 

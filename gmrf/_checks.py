@@ -113,9 +113,13 @@ def as_vector(values: Any, n: int, name: str, *, missing: bool = False) -> Float
     return array.copy()
 
 
+def is_zero(vector: Floats) -> bool:
+    return not len(vector) or not (vector[0] or vector.any())  # the first usually settles it
+
+
 def require_finite(values: Floats, what: str) -> None:
     """For a result of finite inputs."""
-    if not np.isfinite(values).all():
+    if np.count_nonzero(finite := np.isfinite(values)) < finite.size:
         raise ValueError(f"{what} overflows float64. Change the units, so that it is nearer to 1.")
 
 

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmrf._cached import cached_property
-from gmrf._checks import as_count, as_generator, as_vector, read_only, require_finite, require_type
+from gmrf._checks import (
+    as_count,
+    as_generator,
+    as_vector,
+    is_zero,
+    read_only,
+    require_finite,
+    require_type,
+)
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels, as_labels, as_list
 from gmrf._tables import by_label, by_row
@@ -77,11 +85,10 @@ class GMRF(MultivariateNormal):
             null_space = by_label(null_space, names, "null_space", axis=0)
         null, prior_null = null_spaces(null_space, matrix, names)
         J = np.zeros(matrix.n) if J is None else as_vector(by_label(J, names, "J"), matrix.n, "J")
-        is_zero = not (np.count_nonzero(J[:1]) or J.any())  # the first usually settles it
         facts = Facts(
             null,
             prior_null,
-            bounded=is_zero or (null_space is not None and is_level(J, null)),
+            bounded=is_zero(J) or (null_space is not None and is_level(J, null)),
             is_undeclared=prior_null is None and not matrix.is_plainly_definite,
         )
         natural = Natural(matrix, J, names, engine, None, facts)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gmrf._checks import require_finite
+from gmrf._checks import is_zero, require_finite
 from gmrf._labels import Labels
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._facts import Facts, Origin
@@ -62,7 +62,7 @@ class Natural:
     @property
     def has_zero_mean(self) -> bool:
         """Whether J is zero, and so is the right-hand side of any constraints."""
-        return not (self.J.any() or (self.constraints and self.constraints.e.any()))
+        return is_zero(self.J) and not (self.constraints and self.constraints.e.any())
 
     @staticmethod
     def of_prior(

@@ -156,7 +156,8 @@ def either_span(U: Sparse, V: Sparse) -> Sparse:
     if U.shape[0] and V.shape[0]:
         rest = np.delete(rest, anchors(U.tocsr(), np.ones(m)))
     pairs = (U, sp.eye_array(V.shape[1])), (selection(rest, m), V)
-    return sp.vstack([sp.csr_array(sp.kron(*pair, format="csr")) for pair in pairs], format="csr")
+    parts = [sp.csr_array(sp.kron(a, b, format="csr")) for a, b in pairs if a.nnz and b.nnz]
+    return _stacked(parts) if parts else sp.csr_array((0, m * V.shape[1]))
 
 
 def unseen(V: Sparse | None, A: Sparse, *, exhaustive: bool = True) -> Sparse | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmrf._checks import is_zero
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field._natural import Natural
@@ -177,7 +178,7 @@ class Covariance(FactoredSolver):
     def mode(self) -> Floats:
         """The most likely point of the support."""
         x, rest = self._natural.origin()
-        if rest.any():
+        if not is_zero(rest):
             x = x + self.solve(rest[:, None])[:, 0]
         return self._onto_support(x, self._unit.e) if self.correction else x
 

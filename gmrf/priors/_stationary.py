@@ -1,11 +1,13 @@
 """Stationary priors on a line. In each, ``var`` is the variance of every variable."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dpttrs
 
 from gmrf._cached import cached_property
 from gmrf._checks import as_count, as_floats, as_number, require_all, require_shape
@@ -15,6 +17,7 @@ from gmrf._types import Floats, Ints
 from gmrf.field import GMRF
 from gmrf.inference import (
     EXP,
+    Derivative,
     Parameter,
     ParametricPrior,
     Precision,
@@ -26,6 +29,8 @@ from gmrf.linalg import Pattern
 from gmrf.priors._assembly import banded, empty_bands
 from gmrf.priors._from_field import COMPLEX_STEP, derivative_of
 from gmrf.priors._prior import as_increasing, prior, quiet_overflow
+
+_FAR_FROM_A_UNIT_ROOT = 8.0  # artanh of a correlation. Nearer, a factor must judge the precision
 
 
 class _BandedPrior(ParametricPrior):
@@ -76,9 +81,30 @@ class ArPrior(_BandedPrior):
     def _bands(self, hyper: Floats, var: float) -> tuple[Floats, float]:
         return ar_bands(self._n, hyper, var)
 
+    def precision(self, theta: Floats) -> Precision:
+        """Of order 1, Q = LDLᵀ with −tanh θ under L's diagonal, and D = cosh²θ but for a last 1."""
+        if self._order != 1 or self._n < 2 or not abs(t := theta[0]) <= _FAR_FROM_A_UNIT_ROOT:
+            return super().precision(theta)
+        n, r, c, s = self._n, math.tanh(t), math.cosh(2 * t), math.sinh(2 * t)
+        values, slope = np.empty((2, 3 * n - 2))  # every third entry is on the diagonal
+        for out, beside, inside, end in (values, -s / 2, c, (c + 1) / 2), (slope, -c, 2 * s, s):
+            out[:] = beside
+            out[::3] = inside
+            out[0] = out[-1] = end
+        D, L = np.full(n, (c + 1) / 2), np.full(n - 1, -r)
+        D[-1] = 1
+
+        def relative(X: Floats) -> Floats:
+            return dpttrs(D, L, self.pattern.matrix(slope) @ X)[0]
+
+        logdet = (n - 1) * math.log1p(math.sinh(t) ** 2)
+        return Precision(values, logdet, [Derivative(slope, 2 * (n - 1) * r, relative)])
+
 
 class ThinnedArPrior(ArPrior):
     """Of order 1, at some increasing ``steps`` only."""
+
+    precision = _BandedPrior.precision
 
     def __init__(self, steps: Ints) -> None:
         super().__init__(len(steps), 1)

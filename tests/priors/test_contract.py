@@ -45,6 +45,8 @@ PRIORS = {
     "icar": lambda: priors.FixedPrior(priors.icar(GRAPH, scale=True)),
     "seasonal": lambda: priors.FixedPrior(priors.seasonal(9, 4)),
     "ar": lambda: priors.ArPrior(7, 3),
+    "ar of order 1": lambda: priors.ArPrior(6, 1),
+    "ar of order 1, on two steps": lambda: priors.ArPrior(2, 1),
     "ar, shorter than its order": lambda: priors.ArPrior(2, 3),
     "ornstein_uhlenbeck": lambda: priors.OrnsteinUhlenbeckPrior(TIMES[:6]),
     "matern on a line": lambda: priors.MaternPrior(Mesh.grid(6), 1),

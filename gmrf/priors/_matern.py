@@ -12,14 +12,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gmrf._checks import as_count, as_number, require_type
+from gmrf._config import resolve_engine
 from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.field import GMRF
 from gmrf.inference import EXP, Derivative, Parameter, ParametricPrior, Precision
-from gmrf.linalg import MatrixBasis, sparse_gram
+from gmrf.linalg import FactoredSolver, MatrixBasis, Symmetric, factorize, sparse_gram
 from gmrf.mesh import Grid, Mesh
 from gmrf.priors._assembly import diagonal
-from gmrf.priors._prior import prior, quiet_overflow
+from gmrf.priors._prior import prior, quiet_overflow, require_in_range
 
 _families: WeakKeyDictionary[Mesh, dict[int, MatrixBasis]] = WeakKeyDictionary()
 
@@ -70,7 +71,7 @@ class MaternPrior(ParametricPrior):
         alpha, dim = self._alpha, self.mesh.dim
         nu, k = alpha - dim / 2, np.arange(alpha + 1)
         constant = math.gamma(nu) / (math.gamma(alpha) * (4 * math.pi) ** (dim / 2))
-        binomials = np.array([math.comb(alpha, j) for j in k])
+        binomials = np.array([math.comb(alpha, j) for j in k.tolist()])
         return constant * binomials * (math.sqrt(8 * nu) / range) ** (dim - 2.0 * k) / var
 
     @quiet_overflow()
@@ -83,16 +84,16 @@ class MaternPrior(ParametricPrior):
         alpha, dim, mass = self._alpha, self.mesh.dim, self.mesh._geometry.mass
         weights = self._weights(np.exp(theta[0]), 1.0)
         K = _operator(self.mesh, weights)
-        inverse = K._density.covariance
+        require_in_range(K.diagonal())
+        inverse = factorize(K, resolve_engine(None)).solver.require_factor()
         growth, decay = 2 * alpha - dim, 2 * alpha * _kappa2(weights)
         slope = Derivative(
             self._basis.combine(weights * (2 * np.arange(alpha + 1) - dim)).values,
             growth * len(mass) - decay * float((inverse.inverse_diagonal() * mass).sum()),
             lambda X: growth * X - decay * inverse.solve(mass[:, None] * X),
         )
-        return Precision(
-            self._basis.combine(weights).values, _logdet(self.mesh, weights, K), [slope]
-        )
+        logdet = _logdet(self.mesh, weights, inverse)
+        return Precision(self._basis.combine(weights).values, logdet, [slope])
 
 
 def matern_family(mesh: Mesh, alpha: int) -> MatrixBasis:
@@ -116,17 +117,17 @@ def _kappa2(weights: Floats) -> float:
     return weights[-2] / ((len(weights) - 1) * weights[-1])
 
 
-def _operator(mesh: Mesh, weights: Floats) -> GMRF:
-    """The field whose precision is K."""
-    return prior(matern_family(mesh, 1).combine([_kappa2(weights), 1]))
+def _operator(mesh: Mesh, weights: Floats) -> Symmetric:
+    """K."""
+    return matern_family(mesh, 1).combine([_kappa2(weights), 1])
 
 
-def _logdet(mesh: Mesh, weights: Floats, K: GMRF | None = None) -> float:
+def _logdet(mesh: Mesh, weights: Floats, K: FactoredSolver | None = None) -> float:
     """n log τ² + log det C + α log det(C⁻¹K). K is sparser than P, and far better conditioned."""
     tau2, alpha, geometry = weights[-1], len(weights) - 1, mesh._geometry
     log_mass = np.log(geometry.mass).sum()
     if K is None and isinstance(geometry, Grid):
         log_operator = np.log(_kappa2(weights) + geometry.spectrum).sum()
     else:
-        log_operator = (_operator(mesh, weights) if K is None else K).logdet() - log_mass
+        log_operator = (prior(_operator(mesh, weights)) if K is None else K).logdet() - log_mass
     return float(len(mesh) * np.log(tau2) + log_mass + alpha * log_operator)

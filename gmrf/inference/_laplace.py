@@ -33,6 +33,7 @@ from gmrf.field import (
 from gmrf.inference._evidence import log_evidence
 from gmrf.inference._newton import Mode, Newton
 from gmrf.inference._prior import Derivative, ParametricPrior, Precision
+from gmrf.inference._products import rows_on, times
 from gmrf.inference.likelihoods import Likelihood, ParameterDerivatives
 from gmrf.linalg import Gram, Pattern, Symmetric, dense, inner
 
@@ -178,7 +179,7 @@ class LaplaceEvidence:
         )
 
     def value(self, log_likelihood: float, precision: Precision, mode: Mode) -> float:
-        penalty = inner(mode.x, self.prior.pattern.matrix(precision.values) @ mode.x)
+        penalty = inner(mode.x, times(rows_on(self.prior.pattern, precision.values), mode.x))
         logdets = precision.logdet, mode.covariance.logdet()
         return log_evidence(log_likelihood, penalty, *logdets, self.prior.flat)
 
@@ -205,7 +206,7 @@ class LaplaceEvidence:
 
     def row_variances(self, weights: Floats, split: Split) -> Floats:
         """diag(AΣAᵀ), or its mean in each row where the gradient needs no more."""
-        if not self.family.quadratic or np.ptp(weights):
+        if not self.family.quadratic or np.count_nonzero(weights != weights[0]):
             return split.row_forms(self.gram)
         gram, (S, U, Z) = self.gram, split
         low = inner(gram.A @ U, gram.A @ Z) if U.shape[1] else 0.0
@@ -217,8 +218,9 @@ class LaplaceEvidence:
         if self.family.quadratic or not len(mode.x):
             return variances, np.zeros(m), np.zeros(len(mode.x)), np.zeros(m)
         tilt = variances * self.family.weight_slope(mode.eta, own, mode.weights)
-        s = mode.covariance.rough_solve((self.gram.At @ tilt)[:, None])[:, 0]
-        return variances, tilt, s, self.gram.A @ s
+        A, At = self.gram._arrays
+        s = mode.covariance.rough_solve(times(At, tilt)[:, None])[:, 0]
+        return variances, tilt, s, times(A, s)
 
     def _column_slopes(self, mode: Mode, tilt: Floats, As: Floats) -> Floats:
         return self.columns.T @ (mode.score - (tilt - mode.weights * As) / 2)
@@ -241,11 +243,11 @@ class LaplaceEvidence:
         (S, U, Z), starts, slopes = split, self.prior.pattern.indptr, []
         on_prior = S[self.gram.prior_positions]
         for derivative, span, pattern in self._blocks(precision):
-            dQ = pattern.matrix(derivative.values)
             trace = inner(on_prior[starts[span.start] : starts[span.stop]], derivative.values)
             if U.shape[1]:
-                trace -= inner(dQ @ Z[span], U[span])
-            slopes.append((derivative.logdet - trace - inner(y[span], dQ @ x[span])) / 2)
+                trace -= inner(pattern.matrix(derivative.values) @ Z[span], U[span])
+            form = inner(y[span], times(rows_on(pattern, derivative.values), x[span]))
+            slopes.append((derivative.logdet - trace - form) / 2)
         return slopes
 
     def curvature(
@@ -262,45 +264,55 @@ class LaplaceEvidence:
         parameters get the outer product of their scores over the rows' ``repeats``, and β gets
         XᵀVX. A precise search corrects that scale as it goes, but a rough one must have it.
         """
-        gram, X, w = self.gram, self.columns, mode.weights[:, None]
+        (A, At), X, w = self.gram._arrays, self.columns, mode.weights[:, None]
         changes = np.zeros((len(mode.x), count := len(precision.derivatives)))  # −Q⁻¹ ∂Q x
+        F = np.zeros((len(w), last := count + len(slopes)), order="F")
         for k, (derivative, span, _) in enumerate(self._blocks(precision)):
             changes[span, k] = -derivative.relative(mode.x[span, None])[:, 0]
-        F = np.zeros((len(w), last := count + len(slopes)))
-        F[:, :count] = gram.A @ changes
-        scored = [k for k, d in enumerate(slopes, count) if d.working_variance is None]
-        for k, d in enumerate(slopes, count):
-            F[:, k] = 0.0 if k in scored else d.working_variance * mode.score
-        pushes, weighted = w * F, X * w
-        for k in scored:
-            pushes[:, k] = -slopes[k - count].score
+            F[:, k] = times(A, changes[:, k])
+        own = dict(enumerate(slopes, count))
+        scored = [k for k, d in own.items() if d.working_variance is None]
         # Where the information takes E[w] for w, the sensitivity needs a column of its own.
-        inexact = [k for k in range(count, last) if k not in scored]
-        exact = [gram.At @ -slopes[k - count].score[:, None] for k in inexact]
-        pulls = np.hstack([gram.At @ pushes, dense(gram.At @ weighted), *exact])
+        inexact = [k for k in own if k not in scored]
+        for k in inexact:
+            F[:, k] = own[k].working_variance * mode.score
+        pushes = w * F
+        for k in scored:
+            pushes[:, k] = -own[k].score
+        pulls = np.empty((len(mode.x), len(inexact) + last))
+        for j, push in enumerate([*(-own[k].score for k in inexact), *pushes.T]):
+            pulls[:, j] = times(At, push)
+        if X.shape[1]:
+            pulls = np.hstack([pulls, dense(self.gram.At @ (weighted := X * w))])
         solved = mode.covariance.rough_solve(pulls)
-        moves, more = solved[:, : last + X.shape[1]], solved[:, last + X.shape[1] :]
-        explained = _product(pulls[:, : moves.shape[1]], moves)
+        moves = solved[:, len(inexact) :]
+        explained = _product(pulls[:, len(inexact) :], moves)
         moves[:, :count] -= changes
-        moves[:, inexact] = more
+        for j, k in enumerate(inexact):
+            moves[:, k] = solved[:, j]
 
-        own = _product(F, pushes) - explained[:last, :last]
-        cross = _product(X, pushes) - explained[last:, :last]
-        fixed = _product(X, weighted) - explained[last:, last:]
-        fixed = _semidefinite(fixed, w)
-        shared = cross.T @ np.linalg.solve(fixed, cross)
-        own -= shared
-        own[scored], own[:, scored] = 0, 0
-        own, scores = _semidefinite(own, w) / 2, [slopes[k - count].log_density for k in scored]
+        shared = np.zeros((last, last))  # with β, which is profiled out and then put back
+        if X.shape[1]:
+            cross = _product(X, pushes) - explained[last:, :last]
+            fixed = _semidefinite(_product(X, weighted) - explained[last:, last:], w)
+            shared = cross.T @ np.linalg.solve(fixed, cross)
+        explained = explained[:last, :last] + shared
+        information = _product(F, pushes) - explained
+        for k in scored:
+            information[k] = information[:, k] = 0
+        information = _semidefinite(information, w) / 2
+        scores = [own[k].log_density for k in scored]
         if self.family.mimics_eta:  # the part of each score that is a shift of η gets FᵀVF
             shifts = pushes[:, scored] / np.maximum(w, np.finfo(float).tiny)
             block = np.ix_(scored, scored)
-            own[block] = _product(shifts, pushes[:, scored]) - (explained[block] + shared[block])
+            information[block] = _product(shifts, pushes[:, scored]) - explained[block]
             scores = [s - shift * mode.score for s, shift in zip(scores, shifts.T, strict=True)]
         for (j, a), (k, b) in product(zip(scored, scores, strict=True), repeat=2):
-            own[j, k] += inner(a, b / repeats)
-        rows = np.concatenate([own + shared, cross.T], 1), np.concatenate([cross, fixed], 1)
-        return np.concatenate(rows), -moves
+            information[j, k] += inner(a, b / repeats)
+        if X.shape[1]:
+            rows = np.hstack([information + shared, cross.T]), np.hstack([cross, fixed])
+            information = np.vstack(rows)
+        return information, -moves
 
 
 def _semidefinite(M: Floats, weights: Floats) -> Floats:

@@ -13,6 +13,7 @@ from gmrf._errors import ConvergenceError, NotPositiveDefiniteError, listing
 from gmrf._labels import Labels
 from gmrf._types import Floats
 from gmrf.field import GMRF, Covariance, Natural
+from gmrf.inference._products import rows_on, times
 from gmrf.inference.likelihoods import Likelihood
 from gmrf.linalg import Gram, inner
 
@@ -109,17 +110,17 @@ class Newton(NamedTuple):
     def _climb(
         self, prior: Natural, theta: Floats, x: Floats, natural: Any = None, covariance: Any = None
     ) -> Mode:
-        A, At, Q = self.gram.A, self.gram.At, prior.matrix.to_scipy()
+        (A, At), Q = self.gram._arrays, rows_on(prior.matrix.pattern, prior.matrix.values)
         quadratic, exact, previous = self.family.quadratic, True, np.inf
         for count in range(MOST_STEPS):
-            eta = A @ x + self.offset
+            eta = times(A, x) + self.offset
             score, weights = self.family.derivatives(eta, theta)
             if covariance is None or not quadratic:
                 natural, covariance, exact = self._hessian(prior, weights)
-            pull = prior.J - Q @ x
-            gradient = pull + At @ score
+            pull = prior.J - times(Q, x)
+            gradient = pull + times(At, score)
             step = covariance.rough_solve(gradient[:, None])[:, 0]
-            move = A @ step
+            move = times(A, step)
             size = np.abs(move).max(initial=0)
             # A second step on a quadratic sheds rounding.
             if count if quadratic else exact and self._has_converged(size, previous, weights):
@@ -127,7 +128,7 @@ class Newton(NamedTuple):
                 return Mode(x + step, eta + move, natural, covariance, weights, score, move)
             length, previous = 1.0, size
             if size > self.family.safe_step and not (exact and size < _SHORT * self._unit(weights)):
-                bend, slope = inner(step, Q @ step), inner(step, gradient)
+                bend, slope = inner(step, times(Q, step)), inner(step, gradient)
                 if slope < _NO_GAIN + _NO_GAIN_PER_WEIGHT * weights.sum() and bend < FLAT * slope:
                     self._refuse_separation(prior, step, move)
                 length = self._step_length(eta, move, theta, inner(step, pull), bend, slope)

@@ -101,7 +101,7 @@ class Design:
                 self.effects.append(Effect(*described, structure, own, signal, theta, correlations))
                 n, flat, count = own.stop, signal.stop, theta.stop
             self.batches.append(self.effects[-len(batch) :])
-            blocks += _scaled(structure.rows(frame, structure.prior.start).A, batch, slopes)
+            blocks += _scaled(structure.fitted_rows(frame), batch, slopes)
         self.first_flat = n
         F = self._flat_columns(fixed.X, blocks)
         self.flat = FlatColumns(F if seen.all() else F[seen], fixed.names)

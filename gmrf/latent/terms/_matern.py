@@ -109,7 +109,9 @@ class Matern(Structure):
         points = on_globe(given.to_numpy()) if sites.lonlat else given.to_numpy()
         distinct = np.unique(points, axis=0)
         extent, d = diameter(distinct), given.shape[1]
-        self._outliers, self._width = outliers(points, given) if mesh is None else ("", np.inf)
+        self._outliers, self._width = "", np.inf
+        if mesh is None:
+            self._outliers, self._width = outliers(points, distinct, given)
         if mesh is None and spacing is None and (d, alpha) == (1, 3) and extent:
             spacing = extent / _SMOOTH_LINE_EDGES
         self._is_default = mesh is None and spacing is None
@@ -131,6 +133,8 @@ class Matern(Structure):
         if vertices.shape[1] != points.shape[1]:
             raise ValueError(f"The mesh has {vertices.shape[1]} coordinates, not {d}.")
         A = mesh.projector(given)
+        if copies == 1:  # any other is a part of a product, which asks for `rows`
+            self._fitted = A
         self._spacing, self._largest_cell = self._spacing_near(A), np.inf
         if self._is_default and copies == 1:  # on any other mesh, the model is the mesh's own field
             self._largest_cell = (1 + _ROUNDING) * (A @ mesh.mass.diagonal()).max()

@@ -53,12 +53,11 @@ class Sites:
         return np.column_stack([finite(x, frame, name) for x in points.to_numpy().T])
 
 
-def outliers(points: Floats, given: pd.DataFrame) -> tuple[str, float]:
+def outliers(points: Floats, sites: Floats, given: pd.DataFrame) -> tuple[str, float]:
     """What to say of a few sites far from the others, and the extent of those others.
 
-    ``given`` holds the points as the user wrote them.
+    ``sites`` are the distinct points, and ``given`` holds the points as the user wrote them.
     """
-    sites = points[~given.duplicated().to_numpy()]
     middle = np.median(sites, axis=0)
     most = max(1, int(_OUTLYING_SHARE * len(sites)))
     outermost = np.sort(np.abs(sites - middle).max(axis=1))[-most - 1 :]

@@ -43,6 +43,7 @@ class Structure(ABC):
     has_variance = True
     correlated = True
     smooth = False  # a second-order walk, whose variance is a bandwidth
+    _fitted: Sparse | None = None  # the A of `fitted_rows`, if building it gave that already
     _expansion: Sparse | None = None  # from x to the effect's values, if x is in another basis
 
     def __init__(
@@ -54,6 +55,11 @@ class Structure(ABC):
     @abstractmethod
     def rows(self, frame: pd.DataFrame, theta: Floats) -> EffectRows:
         """For the data that it was built on, this does not depend on ``theta``."""
+
+    def fitted_rows(self, frame: pd.DataFrame) -> Sparse:
+        """The A of `rows`, for the data that it was built on. It keeps no copy."""
+        A, self._fitted = self._fitted, None
+        return self.rows(frame, self.prior.start).A if A is None else A
 
     def noise(self, frame: pd.DataFrame, theta: Floats) -> list[Noise]:
         """Independent parts whose variances add up to the ``fresh`` of `rows`, for joint draws."""

@@ -130,7 +130,7 @@ class LatentModel:
         )
         curvatures, axes = np.linalg.eigh(information / np.outer(sizes, sizes))
         involved = np.square(axes[:, curvatures < _SINGULAR]).sum(axis=1) > _INVOLVED
-        return self.names[inside][involved].tolist()
+        return [self.parameters[k].name for k in np.flatnonzero(inside)[involved]]
 
     def standard_errors(self, best: EvidencePoint, on_boundary: Bools) -> tuple[Floats, Floats]:
         """Those of ``hyper``, and how far θ moves for a standard error along each axis.

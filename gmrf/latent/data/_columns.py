@@ -58,12 +58,17 @@ def column(frame: pd.DataFrame, name: Hashable, *, missing: bool = False) -> pd.
     note_column(name)
     if values.ndim != 1:
         raise ValueError(f"The data have more than one column {name!r}. Rename the others.")
-    if not missing and (gaps := values.isna().to_numpy()).any():
+    if not missing and (gaps := are_missing(values)).any():
         raise ValueError(
             f"Column {name!r} is missing at {rows_of(frame, gaps)}. "
             "Drop or fill those rows: only the response may be missing."
         )
     return plain(values)
+
+
+def are_missing(values: pd.Series) -> Bools:
+    """``values.isna()``, without the cost of another Series."""
+    return np.asarray(values.array.isna())
 
 
 def plain(values: pd.Series) -> pd.Series:

@@ -12,7 +12,7 @@ from formulaic.materializers.types import FactorValues
 
 from gmrf._errors import listing
 from gmrf.latent.data._arithmetic import alike, as_array
-from gmrf.latent.data._columns import column, plain, rows_of, uncategorized
+from gmrf.latent.data._columns import are_missing, column, plain, rows_of, uncategorized
 from gmrf.latent.data._journal import note_code
 from gmrf.latent.data._operations import (
     Inputs,
@@ -141,6 +141,8 @@ class Expression:
         return False
 
     def _checked(self, value: Any, frame: pd.DataFrame, missing: bool) -> Any:
+        if type(value) is pd.Series and value.dtype == float and len(value) == len(frame):
+            return value.to_numpy()
         shape = as_array(value).shape
         if shape[:1] != (len(frame),) or len(shape) > 2:
             raise ValueError(f"{self.text!r} must have one value a row, but has shape {shape}.")
@@ -160,7 +162,7 @@ class Expression:
             if values.dtype.kind in "biuf" or pd.api.types.infer_dtype(values) == "integer":
                 return values.to_numpy(dtype=float)
             values = _input(values.rename(self.text))
-        if not missing and (gaps := values.isna().to_numpy()).any():
+        if not missing and (gaps := are_missing(values)).any():
             raise ValueError(
                 f"{self.text!r} is missing at {rows_of(frame, gaps)}. Give those rows a level, or "
                 "drop them."
@@ -185,6 +187,8 @@ def _at(inputs: Inputs, rows: np.ndarray) -> Inputs:
 
 def _input(values: pd.Series) -> pd.Series:
     """A column in the widest type of its kind, by position."""
+    if values.dtype == np.float64 or values.dtype == np.int64:
+        return values.reset_index(drop=True)
     kind = values.dtype.kind
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.cat.remove_unused_categories()

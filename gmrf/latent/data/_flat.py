@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from gmrf._errors import listing
 from gmrf._memory import require_memory
 from gmrf._types import Bools, Floats, Sparse
-from gmrf.linalg import dense, gram
+from gmrf.linalg import dense, gram, sums
 
 # A column is dependent if the earlier ones leave less than this share of its sum of squares.
 _LEFT_OVER = 1e-12
@@ -40,7 +40,7 @@ class FlatColumns:
         self._centres, self._intercept = np.zeros(k), 0
         if "Intercept" in names:
             self._intercept = names.index("Intercept")
-            mean, square = F.sum(axis=0) / m, (F * F).sum(axis=0) / m
+            mean, square = (sums(F.indices, x, k) / m for x in (F.data, F.data**2))
             far = (mean**2 > _FAR * square) & (np.arange(k) < len(names))
             far[self._intercept] = False
             self._centres[far] = mean[far]
@@ -64,9 +64,7 @@ class FlatColumns:
                 f"The fixed effects are collinear: in the rows with a response, {names[j]!r} is "
                 f"{cause}. Drop it from the formula{advice * bool(large)}."
             )
-        shift = sp.csr_array((self._centres, (np.full(k, self._intercept), np.arange(k))), (k, k))
-        shift.eliminate_zeros()
-        self.coefficients = (sp.eye_array(k, format="csr") - shift)[:, self.kept]
+        self.coefficients = self.columns(sp.eye_array(k, format="csr"))
 
     def _centred(self, F: Sparse) -> Sparse:
         if not self._centres.any():
@@ -88,9 +86,9 @@ class FlatColumns:
 
     def residuals(self, columns: Sparse, y: Floats) -> Floats:
         """What least squares leaves of y."""
-        sizes = self._sizes[self.kept]
+        sizes, transposed = self._sizes[self.kept], columns.T
         for _ in range(2 if len(sizes) else 0):  # the second pass sheds the rounding of the first
-            fitted = scipy.linalg.cho_solve((self._root, True), columns.T @ y / sizes)
+            fitted = scipy.linalg.cho_solve((self._root, True), transposed @ y / sizes)
             y = y - columns @ (fitted / sizes)
         return y
 

@@ -18,7 +18,7 @@ from gmrf._errors import listing
 from gmrf._types import Floats, Sparse
 from gmrf.latent.data._arithmetic import as_array
 from gmrf.latent.data._centring import centring, far_centres
-from gmrf.latent.data._columns import LARGEST, column, distinct, finite, ranks, rows_of
+from gmrf.latent.data._columns import LARGEST, are_missing, column, distinct, finite, ranks, rows_of
 from gmrf.latent.data._expression import Expression, is_levels
 from gmrf.latent.data._groups import Grouped, split_groups
 from gmrf.latent.data._journal import note_variable
@@ -226,7 +226,7 @@ def _response(
 ) -> tuple[Floats, dict[int, Any] | None]:
     seen, what = np.ones(len(frame), bool), f"The response {response.text!r}"
     for name in response.columns:
-        seen &= column(frame, name, missing=True).notna().to_numpy()
+        seen &= ~are_missing(column(frame, name, missing=True))
     if not seen.any():
         raise ValueError(f"{what} is missing in every row.")
     rows = frame if seen.all() else frame.loc[seen, response.columns]

@@ -51,11 +51,11 @@ def _notes(model: LatentModel, optimum: Optimum) -> Iterator[str]:
             f"The hyperparameters did not converge in {optimum.evaluations} evaluations. "
             "Fix one of them, drop a term that the data cannot inform, or give a log_prior."
         )
-    edges, hyper = list(optimum.names_on_boundary), model.hyper(optimum.theta)
+    edges = optimum.names_on_boundary
     for effect in model.design.effects:
         shape = effect.split(optimum.theta)[1]
         if has_vanished(effect, optimum):
-            edges = [name for name in edges if name not in hyper.index[effect.theta]]
+            edges = [name for name in edges if name not in model.names[effect.theta]]
             left = model.design.flat.kept[effect.signal].any()
             yield f"{effect.name}.var is on the boundary, at zero: the data show no effect" + (
                 " beyond a straight line or an exactly repeating pattern." if left else "."
@@ -63,7 +63,7 @@ def _notes(model: LatentModel, optimum: Optimum) -> Iterator[str]:
             shape = np.full(len(shape), np.nan)  # the data say nothing about it
         yield from (f"In {effect.name!r}, {doubt}" for doubt in effect.structure.doubts(shape))
     for name in edges:
-        yield f"{name} is on the boundary, at {hyper[name]:.4g}."
+        yield f"{name} is on the boundary, at {model.hyper(optimum.theta)[name]:.4g}."
     if alike := model.confounded(optimum.point, model.free & ~optimum.on_boundary):
         verb = "cannot tell {} apart" if len(alike) > 1 else "say nothing about {}"
         yield (

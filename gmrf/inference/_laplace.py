@@ -33,9 +33,8 @@ from gmrf.field import (
 from gmrf.inference._evidence import log_evidence
 from gmrf.inference._newton import Mode, Newton
 from gmrf.inference._prior import Derivative, ParametricPrior, Precision
-from gmrf.inference._products import rows_on, times
 from gmrf.inference.likelihoods import Likelihood, ParameterDerivatives
-from gmrf.linalg import Gram, Pattern, Symmetric, dense, inner
+from gmrf.linalg import Gram, Pattern, Symmetric, dense, inner, times
 
 _LINEAR = 1.0  # a step in θ over which the mode moves about linearly
 # A search does not end on a long step in θ, unless that is a jump to a bound. So Newton's method
@@ -179,7 +178,7 @@ class LaplaceEvidence:
         )
 
     def value(self, log_likelihood: float, precision: Precision, mode: Mode) -> float:
-        penalty = inner(mode.x, times(rows_on(self.prior.pattern, precision.values), mode.x))
+        penalty = inner(mode.x, times(self.prior.pattern.compressed(precision.values), mode.x))
         logdets = precision.logdet, mode.covariance.logdet()
         return log_evidence(log_likelihood, penalty, *logdets, self.prior.flat)
 
@@ -218,9 +217,9 @@ class LaplaceEvidence:
         if self.family.quadratic or not len(mode.x):
             return variances, np.zeros(m), np.zeros(len(mode.x)), np.zeros(m)
         tilt = variances * self.family.weight_slope(mode.eta, own, mode.weights)
-        A, At = self.gram._arrays
-        s = mode.covariance.rough_solve(times(At, tilt)[:, None])[:, 0]
-        return variances, tilt, s, times(A, s)
+        gram = self.gram
+        s = mode.covariance.rough_solve(gram.transposed_times(tilt)[:, None])[:, 0]
+        return variances, tilt, s, gram.times(s)
 
     def _column_slopes(self, mode: Mode, tilt: Floats, As: Floats) -> Floats:
         return self.columns.T @ (mode.score - (tilt - mode.weights * As) / 2)
@@ -246,7 +245,7 @@ class LaplaceEvidence:
             trace = inner(on_prior[starts[span.start] : starts[span.stop]], derivative.values)
             if U.shape[1]:
                 trace -= inner(pattern.matrix(derivative.values) @ Z[span], U[span])
-            form = inner(y[span], times(rows_on(pattern, derivative.values), x[span]))
+            form = inner(y[span], times(pattern.compressed(derivative.values), x[span]))
             slopes.append((derivative.logdet - trace - form) / 2)
         return slopes
 
@@ -264,12 +263,12 @@ class LaplaceEvidence:
         parameters get the outer product of their scores over the rows' ``repeats``, and β gets
         XᵀVX. A precise search corrects that scale as it goes, but a rough one must have it.
         """
-        (A, At), X, w = self.gram._arrays, self.columns, mode.weights[:, None]
+        gram, X, w = self.gram, self.columns, mode.weights[:, None]
         changes = np.zeros((len(mode.x), count := len(precision.derivatives)))  # −Q⁻¹ ∂Q x
         F = np.zeros((len(w), last := count + len(slopes)), order="F")
         for k, (derivative, span, _) in enumerate(self._blocks(precision)):
             changes[span, k] = -derivative.relative(mode.x[span, None])[:, 0]
-            F[:, k] = times(A, changes[:, k])
+            F[:, k] = gram.times(changes[:, k])
         own = dict(enumerate(slopes, count))
         scored = [k for k, d in own.items() if d.working_variance is None]
         # Where the information takes E[w] for w, the sensitivity needs a column of its own.
@@ -281,9 +280,9 @@ class LaplaceEvidence:
             pushes[:, k] = -own[k].score
         pulls = np.empty((len(mode.x), len(inexact) + last))
         for j, push in enumerate([*(-own[k].score for k in inexact), *pushes.T]):
-            pulls[:, j] = times(At, push)
+            pulls[:, j] = gram.transposed_times(push)
         if X.shape[1]:
-            pulls = np.hstack([pulls, dense(self.gram.At @ (weighted := X * w))])
+            pulls = np.hstack([pulls, dense(gram.At @ (weighted := X * w))])
         solved = mode.covariance.rough_solve(pulls)
         moves = solved[:, len(inexact) :]
         explained = _product(pulls[:, len(inexact) :], moves)

@@ -13,9 +13,8 @@ from gmrf._errors import ConvergenceError, NotPositiveDefiniteError, listing
 from gmrf._labels import Labels
 from gmrf._types import Floats
 from gmrf.field import GMRF, Covariance, Natural
-from gmrf.inference._products import rows_on, times
 from gmrf.inference.likelihoods import Likelihood
-from gmrf.linalg import Gram, inner
+from gmrf.linalg import Gram, inner, times
 
 MOST_STEPS = 200
 # Steps in η. Where η has units, against the standard deviation of the most precise row.
@@ -110,17 +109,17 @@ class Newton(NamedTuple):
     def _climb(
         self, prior: Natural, theta: Floats, x: Floats, natural: Any = None, covariance: Any = None
     ) -> Mode:
-        (A, At), Q = self.gram._arrays, rows_on(prior.matrix.pattern, prior.matrix.values)
+        gram, Q = self.gram, prior.matrix.pattern.compressed(prior.matrix.values)
         quadratic, exact, previous = self.family.quadratic, True, np.inf
         for count in range(MOST_STEPS):
-            eta = times(A, x) + self.offset
+            eta = gram.times(x) + self.offset
             score, weights = self.family.derivatives(eta, theta)
             if covariance is None or not quadratic:
                 natural, covariance, exact = self._hessian(prior, weights)
             pull = prior.J - times(Q, x)
-            gradient = pull + times(At, score)
+            gradient = pull + gram.transposed_times(score)
             step = covariance.rough_solve(gradient[:, None])[:, 0]
-            move = times(A, step)
+            move = gram.times(step)
             size = np.abs(move).max(initial=0)
             # A second step on a quadratic sheds rounding.
             if count if quadratic else exact and self._has_converged(size, previous, weights):

@@ -59,6 +59,7 @@ from gmrf.linalg.matrix import (
     square_blocks,
     summed,
     sums,
+    times,
     widest_row,
     without_columns,
 )

@@ -10,7 +10,7 @@ from gmrf.linalg.matrix._blocks import (
     square_blocks,
 )
 from gmrf.linalg.matrix._gram import dense_gram, gram, gram_size, sparse_gram, widest_row
-from gmrf.linalg.matrix._passes import SLAB, column_sums, row_sums
+from gmrf.linalg.matrix._passes import SLAB, column_sums, row_sums, times
 from gmrf.linalg.matrix._pattern import Pattern, cache_clearers, clear_cache, intern
 from gmrf.linalg.matrix._row_blocks import padded
 from gmrf.linalg.matrix._rows import (

@@ -10,6 +10,7 @@ from gmrf._cached import cached_property
 from gmrf._kernels import bare_kernel, parallel, threads_for
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg.matrix._gram import sparse_gram
+from gmrf.linalg.matrix._passes import times
 from gmrf.linalg.matrix._pattern import Pattern, intern, structure
 from gmrf.linalg.matrix._rows import Compressed, frozen, parts
 from gmrf.linalg.matrix._symmetric import Symmetric, summed
@@ -60,6 +61,14 @@ class Gram:
         steps = self.pattern.indptr + self.At.indptr * (1 + A.nnz / max(2 * A.shape[0], 1))
         cuts = steps.searchsorted(np.arange(0, steps[-1], max(steps[-1] / _MOST_RUNS, _LEAST_RUN)))
         self._runs, self._flops = list(pairwise([*cuts.tolist(), self.pattern.n])), 20 * steps[-1]
+
+    def times(self, x: Floats) -> Floats:
+        """Ax."""
+        return times(self._arrays[0], x)
+
+    def transposed_times(self, y: Floats) -> Floats:
+        """Aᵀy."""
+        return times(self._arrays[1], y)
 
     def weighted(self, weights: Floats) -> Floats:
         """The values of AᵀWA."""

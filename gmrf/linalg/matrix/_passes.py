@@ -30,6 +30,13 @@ def row_sums(X: Any, x: Floats, level: float = 0.0) -> Floats:
     return out
 
 
+def times(rows: Compressed, x: Floats) -> Floats:
+    """Xx, without the checks that outweigh a small product in SciPy. The shapes are trusted."""
+    out = np.empty(len(rows[0]) - 1)
+    _row_sums(rows, np.ascontiguousarray(x), 0.0, 0, len(out), out)
+    return out
+
+
 def column_sums(X: Any, weights: Floats, pulls: Floats) -> Floats:
     """Σwx, Σwx² and Σpx, as the rows of a 3 × d array."""
     (n, d), weights, pulls = X.shape, frozen(weights), frozen(pulls)

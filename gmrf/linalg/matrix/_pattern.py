@@ -41,6 +41,10 @@ class Pattern:
         matrix.data = read_only(values)
         return matrix
 
+    def compressed(self, values: Floats) -> tuple[Ints, Ints, Floats]:
+        """The arrays of that view, which are its rows too where it is symmetric."""
+        return self.indptr, self.indices, values
+
     @cached_property
     def _template(self) -> Sparse:
         parts = map(read_only, (np.broadcast_to(0.0, self.nnz), self.indices, self.indptr))

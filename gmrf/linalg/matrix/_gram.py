@@ -15,6 +15,7 @@ from gmrf.linalg.matrix._scattered import scattered_gram
 
 _LARGEST_BAND = 2**25
 _AHEAD = 4  # rows, which take about as long as memory does
+_CACHED_BAND = 2**17  # entries; to prefetch a smaller band only takes time
 _ROWS_A_THREAD = 256  # with fewer, filling and adding a thread's own AᵀA outweighs its products
 _SMALL_BUFFERS = 2**26  # bytes; not worth asking the system how many are free
 _BYTES_AN_ENTRY = 40  # of the result, with the copies that sort it and add it to another matrix
@@ -42,7 +43,7 @@ def dense_gram(write: Callable[[slice, Floats], Any], d: int, weights: Floats) -
             some = slice(top, min(top + step, span.stop))
             Z = buffer[: some.stop - top]
             write(some, Z)
-            if (weights[some] != 1).any():
+            if np.count_nonzero(weights[some] != 1.0):
                 Z *= np.sqrt(weights[some])[:, None]
             total = Z.T @ Z if total is None else np.add(total, Z.T @ Z, out=total)
         assert total is not None
@@ -139,9 +140,10 @@ def _add_to_band(
     indptr: Ints, indices: Ints, data: Floats, w: Floats, low: int, high: int, width: int, G: Floats
 ) -> None:
     """Rows low…high−1 of the upper triangle. G[j · width + t] is entry (j, j + t)."""
+    prefetches = len(G) > _CACHED_BAND
     for i in range(len(w)):
         start, stop, soon = indptr[i], indptr[i + 1], min(i + _AHEAD, len(w) - 1)
-        for p in range(indptr[soon], indptr[soon + 1]):
+        for p in range(indptr[soon], indptr[soon + prefetches]):
             if low <= indices[p] < high:  # its first sum, its last, and one between
                 span = indices[indptr[soon + 1] - 1] - indices[p]
                 for half in range(3):

@@ -66,14 +66,19 @@ def _column(column: Any) -> Any:
     return (column.cast(nw.Float64) if dtype == nw.Decimal else column).to_numpy()
 
 
-def numbers_of(table: Any, name: str) -> np.ndarray:
-    """The values of a table or column, with NaN for any that is missing. They may be its own."""
+def numbers_of(table: Any, name: str, *, sparse: bool = False) -> Any:
+    """The values of a table or column, with NaN for any that is missing. They may be its own.
+
+    With ``sparse``, a table of pandas' sparse columns that leave out zeros gives a SciPy matrix.
+    """
     table = as_pandas(table)
-    dtypes = set(table.dtypes) if table.ndim == 2 else {table.dtype}
+    dtypes = set(table.dtypes.tolist()) if table.ndim == 2 else {table.dtype}
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         return table.to_numpy(dtype=None if len(dtypes) == 1 else float)
     if table.ndim == 1:
         return _numbers(table, name, "")
+    if sparse and len(table) and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return table.sparse.to_coo()
     values = np.empty(table.shape, order="F")
     for place, (label, column) in enumerate(table.items()):
         values[:, place] = _numbers(column, name, f" in its column {listing([label])}")

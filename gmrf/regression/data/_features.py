@@ -69,14 +69,16 @@ def check_features(model: Any, columns: Labels, X: Any) -> None:
     if not hasattr(X, "columns"):
         if named or d != len(columns):
             validate_data(model, np.empty((0, d)), skip_check_array=True, reset=False)
-    elif not (named and columns == list(X.columns)):  # scikit-learn is slow to see that they match
+    elif not (named and is_pandas(X) and columns == X.columns.tolist()):  # scikit-learn is slower
         validate_data(model, X, skip_check_array=True, reset=False)
         check_columns(columns, columns_of(X, d))
 
 
 def check_columns(ours: Labels, theirs: Labels) -> None:
+    if ours == theirs:
+        return
     unnamed = (ours.is_default or theirs.is_default) and len(ours.joined(theirs)[0]) > len(ours)
-    if len(ours) != len(theirs) or not (ours == theirs or unnamed):
+    if len(ours) != len(theirs) or not unnamed:
         raise ValueError(
             f"The model has the {len(ours):,} features {listing(ours)}, but these rows have "
             f"the {len(theirs):,} features {listing(theirs)}. They must match, in order."

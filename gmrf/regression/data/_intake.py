@@ -13,7 +13,7 @@ from gmrf._tables import as_pandas, by_row, is_pandas, is_table, numbers_of
 from gmrf._types import Floats
 from gmrf.regression.data._canonical import LARGEST, canonical
 from gmrf.regression.data._coding import Coding, Unseen
-from gmrf.regression.data._rows import Batch
+from gmrf.regression.data._rows import FEW_VALUES, Batch
 
 _CACHED = 2**17  # floats
 
@@ -24,7 +24,7 @@ class UnevenChunksError(ValueError):
 
 def is_lazy(X: Any) -> bool:
     """Whether it is a Dask collection, found without importing Dask."""
-    return hasattr(X, "__dask_graph__")
+    return not is_pandas(X) and hasattr(X, "__dask_graph__")  # pandas is slow to lack one
 
 
 def width_of(X: Any) -> int:
@@ -73,9 +73,11 @@ def as_rows(X: Any, y: Any, sample_weight: Any, *others: Any, layout: Layout) ->
         y = np.asanyarray(y) if hasattr(y, "__array__") else as_floats(y, "y")
         if not (layout.several and y.ndim == 2 and y.shape[1] > 1):
             y = column_or_1d(y, warn=True)
-    if getattr(getattr(y, "dtype", None), "kind", "") == "c":
-        raise ValueError("Complex data not supported: y must hold real numbers.")
-    if len(y := as_floats(y, "y", missing=True)) != X.shape[0]:
+    if type(y) is not np.ndarray or y.dtype != float:
+        if getattr(getattr(y, "dtype", None), "kind", "") == "c":
+            raise ValueError("Complex data not supported: y must hold real numbers.")
+        y = as_floats(y, "y", missing=True)
+    if len(y) != X.shape[0]:
         raise ValueError(f"X has {X.shape[0]:,} rows, but y has {len(y):,}.")
     y = _moderate(y, "y")
     if others:
@@ -108,15 +110,14 @@ def _matrix(X: Any, least_rows: int) -> Any:
     names = None
     if hasattr(X, "columns") and is_table(X):
         X = as_pandas(X)
-        names = X.columns
-        X = X.sparse.to_coo() if _is_sparse(X) else _numbers(X, "X")
+        names, X = X.columns, _numbers(X, "X", sparse=True)
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
-    if not plain and not sp.issparse(X):
+    if not (plain or sp.issparse(X)):
         if isinstance(X, np.ma.MaskedArray) or not hasattr(X, "__array__"):
             X = as_floats(X, "X")
         options = {"dtype": float, "ensure_all_finite": False, "ensure_min_samples": least_rows}
         X = check_array(X, accept_sparse=True, input_name="X", **options)
-    if not sp.issparse(X):
+    if plain or not sp.issparse(X):
         return _moderate(X, "X", names)
     if X.shape[0] < least_rows or not X.shape[-1]:
         raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
@@ -127,14 +128,9 @@ def _matrix(X: Any, least_rows: int) -> Any:
     return X
 
 
-def _is_sparse(table: Any) -> bool:
-    """Whether every column is one of pandas' sparse ones, with zeros left out."""
-    return table.size > 0 and all(getattr(kind, "fill_value", None) == 0 for kind in table.dtypes)
-
-
-def _numbers(table: Any, name: str) -> np.ndarray:
+def _numbers(table: Any, name: str, sparse: bool = False) -> Any:
     try:
-        return numbers_of(table, name)
+        return numbers_of(table, name, sparse=sparse)
     except TypeError as error:  # scikit-learn's estimators raise ValueError for such data
         raise ValueError(str(error)) from None
 
@@ -143,6 +139,8 @@ def _moderate(values: np.ndarray, name: str, columns: Any = None) -> np.ndarray:
     if values.dtype.kind != "f" or not values.size:
         return values
     flat = values.ravel("K") if values.flags.forc else values
+    if flat.size <= FEW_VALUES and float(np.vdot(flat, flat)) < LARGEST**2:
+        return values
     step = _CACHED * len(flat) // values.size + 1
 
     def is_moderate(top: int) -> bool:

@@ -1,6 +1,7 @@
 """A batch of rows that has been checked."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from gmrf.linalg import spread
 # Entries of a dense X shifted at a time: a block that stays in the cache, or a larger one if
 # that would leave BLAS too few rows.
 _CACHED, _MOST_BLOCK = 2**17, 2**23
+FEW_VALUES = 2**13  # BLAS wakes no thread for a product with so few
 
 
 class Batch(NamedTuple):
@@ -59,7 +61,8 @@ class Batch(NamedTuple):
         """Rows that share nothing with the caller's."""
         X = self.X
         if sp.issparse(X):
-            X = sp.csr_array((_copy(X.data), _copy(X.indices), X.indptr.copy()), X.shape)
+            X = copy(X)  # SciPy's own checks outweigh copying a few rows
+            X.data, X.indices, X.indptr = _copy(X.data), _copy(X.indices), X.indptr.copy()
         else:
             X = X.astype(float)
         return Batch(X, self.y.copy(), self.weights)
@@ -67,7 +70,9 @@ class Batch(NamedTuple):
 
 def _copy(array: np.ndarray) -> np.ndarray:
     """Threads share the page faults, which are most of the cost."""
-    result, threads = np.empty_like(array), threads_for(4 * array.size)
+    if (threads := threads_for(4 * array.size)) == 1:
+        return array.copy()
+    result = np.empty_like(array)
     pieces = (slice(top, top + 2**20) for top in range(0, len(array), 2**20))
     parallel(lambda some: np.copyto(result[some], array[some]), pieces, threads)
     return result
@@ -100,7 +105,7 @@ def shifted(X: Any, offset: Floats, ones: bool = False) -> Any:
         Z = np.ones((n, d + ones))
         np.subtract(X, offset, out=Z[:, :d])
         return Z
-    columns = np.flatnonzero(offset)
+    columns = offset.nonzero()[0]
     values = -offset[columns]
     if ones:
         columns, values = np.append(columns, d), np.append(values, 1.0)
@@ -115,9 +120,9 @@ def shifted(X: Any, offset: Floats, ones: bool = False) -> Any:
 
 def linear(X: Any, offset: Floats, theta: Floats) -> Floats:
     """(X − offset)θ, plus the level if θ ends with one."""
-    d = X.shape[1]
-    parts = [(shifted(B, offset) if offset.any() else B) @ theta[:d] for B in row_blocks(X)]
-    return np.concatenate(parts) + theta[d:].sum()
+    d, moves = X.shape[1], np.count_nonzero(offset)
+    parts = [(shifted(B, offset) if moves else B) @ theta[:d] for B in row_blocks(X)]
+    return np.concatenate(parts) + (theta[d] if len(theta) > d else 0.0)
 
 
 def row_blocks(X: Any) -> list[Any]:

@@ -56,7 +56,7 @@ def system_for(
         return max(least, PRODUCT_COST * product * steps)
 
     if store.holds_every_row and not prior.is_constrained:
-        rows, cost = store.aged()[1], math.inf
+        rows, cost = store.aged[1], math.inf
         if not iterate and WideSystem.suits(rows.X, prior):
             return WideSystem(rows, centred, prior, engine)
         is_short = undecided and sp.issparse(rows.X) and rows.X.nnz <= _SHORT_ROW * len(rows.y)
@@ -87,7 +87,7 @@ def factor_cost(store: Store, prior: Prior, most: float = math.inf) -> float:
     if prior.d**3 / 3 <= _TRIVIAL_FLOPS:
         return prior.d**3 / 3
     if store.holds_every_row:
-        return rows_cost(store.aged()[1].X, prior, most)
+        return rows_cost(store.aged[1].X, prior, most)
     return _formed_cost(FormedSystem(store.statistics, prior, "auto"), min(most, CHEAP_FLOPS))
 
 

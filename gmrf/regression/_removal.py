@@ -36,14 +36,14 @@ def _check_target(before: Statistics, after: Posterior) -> None:
     assert peaks is not None
     large = shrunk = peaks > _ORDINARY * left
     typical = sums.weight
-    if shrunk.any():
+    if np.count_nonzero(shrunk):
         intact = np.sort(left[:-2][~shrunk[:-2] & (left[:-2] > 0)])
         typical = intact[(len(intact) - 1) // 2] if len(intact) else sums.weight
         large = shrunk & (peaks > _ORDINARY * min(typical, sums.weight))
         # A column or y may become constant. That costs nothing if its values were of ordinary size.
         shrunk = large | (shrunk & (left > NOTHING_LEFT * peaks))
     suspect = (large | (peaks > np.maximum(_OF_COLUMN * left, _OF_WEIGHT * sums.weight)))[:-2]
-    if not (huge := bool(shrunk.any())) and not _is_delicate(sums, suspect):
+    if not (huge := bool(np.count_nonzero(shrunk))) and not _is_delicate(sums, suspect):
         return
 
     errors = EPS * peaks / _TOLERANCE
@@ -86,7 +86,7 @@ def _is_delicate(sums: Statistics, suspect: np.ndarray) -> bool:
     """Whether ordinary rounding could show, among collinear columns or in a close fit."""
     if not _could_keep_residuals(sums):
         return False
-    if suspect.any() or (theta := least_squares(sums, np.inf)) is None:
+    if np.count_nonzero(suspect) or (theta := least_squares(sums, np.inf)) is None:
         return True
     residuals = sums.residuals_about(theta)
     return EPS * residuals.size > _TOLERANCE * residuals.squares

@@ -51,7 +51,7 @@ class MultiPosterior(Posterior):
         first, solves = parts[0], 1 + len(parts) / _TARGETS_A_PASS
         first.system = system = system_for(settings, stores[0], prior, solves, prior.learns)
         if store.holds_every_row:
-            rows = store.aged()[1]
+            rows = store.aged[1]
             all_sums = system.sums.for_targets(rows)
             all_rows: list[Any] = [rows._replace(y=y) for y in rows.y.T]
         else:
@@ -78,6 +78,8 @@ def targets_of(y: Any, rows: Any) -> Labels | None:
 
 
 def check_targets(posterior: Posterior, targets: Labels | None) -> None:
+    if posterior.targets is targets:
+        return
     ours, theirs = posterior.targets or Labels(1), targets or Labels(1)
     if len(ours) != len(theirs) or not (ours.is_default or theirs.is_default or ours == theirs):
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import blas, lapack
 
 from gmrf._types import Floats
 from gmrf.linalg import dense
@@ -83,8 +83,7 @@ def least_squares(sums: "Statistics", most: float) -> Floats | None:
     R, failed = lapack.dpotrf(M.T, overwrite_a=True, clean=False)
     if failed or R[-1, -1] ** 2 > most:  # that pivot is the residuals' sum of squares
         return None
-    root, b = (R[:-1, :-1], False), np.append(sums.xy, sums.y_sum)
-    free = np.arange(d + 1) < d + sums.centred
-    theta = cho_solve(root, free * b, check_finite=False)
-    left = free * (b - sums.times(theta))  # by the ridge
-    return theta + cho_solve(root, left, check_finite=False)
+    theta = blas.dtrsv(root := np.asfortranarray(R[:-1, :-1]), R[:-1, -1])
+    left = sums.products - sums.times(theta)  # by the ridge
+    left[-1] *= sums.centred
+    return theta + lapack.dpotrs(root, left)[0]

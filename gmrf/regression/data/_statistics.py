@@ -12,7 +12,7 @@ from gmrf._cached import cached_property
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.linalg import column_sums, dense, scale_both, sparse_gram, spread
 from gmrf.regression.data._residuals import CANCELLED, Residuals, close_fit
-from gmrf.regression.data._rows import Batch, row_blocks, shifted
+from gmrf.regression.data._rows import FEW_VALUES, Batch, row_blocks, shifted
 from gmrf.regression.data._sums import (
     GRAM_ADVICE,
     cross_products,
@@ -61,7 +61,8 @@ class Statistics:
         return cls(_no_entries(d), zeros, zeros, 0.0, 0.0, 0.0, zeros, 0.0, centred)
 
     @classmethod
-    def of(cls, rows: Batch, centred: bool) -> "Statistics":
+    def of(cls, rows: Batch, centred: bool, joins: bool = False) -> "Statistics":
+        """A batch that ``joins`` other sums may keep any offsets: adding chooses new ones."""
         X, y, weights = rows
         d, weight = X.shape[1], float(weights.sum())
         if not weight:
@@ -69,11 +70,12 @@ class Statistics:
         if sp.issparse(X):
             sums, Z = cls.without_gram(rows, centred)
             return replace(sums, gram=sparse_gram(Z, weights, "XᵀX", GRAM_ADVICE))
-        x_mean, y_mean = (_mean(X, weights), _mean(y, weights)) if centred else (np.zeros(d), 0.0)
+        x_mean = _total(X, weights) / weight if centred else np.zeros(d)
+        y_mean = float(_total(y, weights)) / weight if centred else 0.0
         M = cross_products(rows, x_mean, y_mean)
-        x_sum, xy, y_sum, yy = M[d, :d], M[d + 1, :d], M[d, d + 1], M[d + 1, d + 1]
+        x_sum, xy, y_sum, yy = M[d, :d], M[d + 1, :d], M.item(d, d + 1), M.item(d + 1, d + 1)
         sums = cls(M[:d, :d], x_sum, xy, y_sum, yy, weight, x_mean, y_mean, centred)
-        return sums.rebased(*offsets_for(sums))
+        return sums if joins else sums.rebased(*offsets_for(sums))
 
     @classmethod
     def without_gram(cls, rows: Batch, centred: bool, slack: float = 0) -> tuple["Statistics", Any]:
@@ -90,15 +92,16 @@ class Statistics:
         def summed(x_offset: Floats) -> tuple[Statistics, Any]:
             Z = shifted(X, x_offset)
             x_sum, squares, xy = column_sums(Z, w, w * (y - y_offset))
-            return cls(sp.diags_array(squares), x_sum, xy, *totals, x_offset, y_offset, centred), Z
+            gram = sp.dia_array((squares[None], [0]), (d, d))
+            return cls(gram, x_sum, xy, *totals, x_offset, y_offset, centred), Z
 
         if not sp.issparse(X):
-            return summed(_mean(X, w) if centred else np.zeros(d))
+            return summed(_total(X, w) / weight if centred else np.zeros(d))
         sums, Z = summed(np.zeros(d))
         x_offset = offsets_for(sums)[0]
         squares = np.square(x_offset)
-        x_offset[squares < slack**2 * (sums.gram.diagonal() / weight - squares)] = 0
-        return summed(x_offset) if x_offset.any() else (sums, Z)
+        x_offset[squares < slack**2 * (sums.squares[:-2] / weight - squares)] = 0
+        return summed(x_offset) if np.count_nonzero(x_offset) else (sums, Z)
 
     @cached_property
     def squares(self) -> Floats:
@@ -116,7 +119,12 @@ class Statistics:
         """``squares``, less what an intercept explains of the columns and of y."""
         if not (self.centred and self.weight):
             return self.squares
-        return self.squares - np.square(np.concatenate([self.x_sum, (0, self.y_sum)])) / self.weight
+        return self.squares - np.square(_by_column(self.x_sum, self.y_sum)) / self.weight
+
+    @property
+    def products(self) -> Floats:
+        """ZᵀWy, for Z = [X − x_offset, 1]."""
+        return np.concatenate([self.xy, (self.y_sum,)])
 
     def times(self, theta: Floats) -> Floats:
         """ZᵀWZθ, for Z = [X − x_offset, 1]."""
@@ -125,7 +133,7 @@ class Statistics:
         return np.concatenate([top, [self.x_sum @ coef + self.weight * level]])
 
     def residuals_about(self, theta: Floats) -> Residuals:
-        zero = np.zeros(len(theta)), np.append(self.xy, self.y_sum), self.yy, self.sizes[-1]
+        zero = np.zeros(len(theta)), self.products, self.yy, self.sizes[-1]
         return (self.residuals or Residuals(*zero)).about(theta, self)
 
     def completed(self, sums: "Statistics", rows: Batch) -> "Statistics":
@@ -145,26 +153,28 @@ class Statistics:
             return self if self.weight else other
         offsets = offsets_for(self, other)
         a, b = self.rebased(*offsets), other.rebased(*offsets)
-        totals = {name: getattr(a, name) + getattr(b, name) for name in _SUMS}
         weights = [a.weight, b.weight, a.weight_rest, b.weight_rest]
-        totals["weight"] = math.fsum(weights)
-        totals["weight_rest"] = math.fsum([*weights, -totals["weight"]])
+        weight, yy = math.fsum(weights), a.yy + b.yy
         known = [part.peaks for part in (a, b) if part.peaks is not None]
         if other.weight < 0:
             known += [self.sizes, a.sizes]
         thetas = [part.residuals.theta for part in (a, b) if part.residuals is not None]
         both = (a.residuals_about(theta) + b.residuals_about(theta) for theta in thetas)
-        close = (found for found in both if found.size < CANCELLED**0.5 * totals["yy"])
+        close = (found for found in both if found.size < CANCELLED**0.5 * yy)
         residuals = min(close, key=lambda found: found.size, default=None)
         peaks = reduce(np.maximum, known) if known else None
-        return replace(a, **totals, peaks=peaks, residuals=residuals)
+        sums = a.gram + b.gram, a.x_sum + b.x_sum, a.xy + b.xy, a.y_sum + b.y_sum, yy, weight
+        rest = math.fsum([*weights, -weight])
+        return Statistics(*sums, *offsets, self.centred, peaks, residuals, rest)
 
     def __sub__(self, other: "Statistics") -> "Statistics":
         """Without some of its rows. Refuses rows that plainly were never there."""
         before = self.sizes
-        after = self.squares - other.rebased(self.x_offset, self.y_offset).squares
-        offsets = np.append(self.x_offset, [0, self.y_offset])
-        slack = _PLAIN_REMAINDER * before + self.weight * np.square(_OFFSET_ROUNDING * offsets)
+        offsets = _by_column(self.x_offset, self.y_offset)
+        shift = _by_column(other.x_offset, other.y_offset) - offsets
+        moved = shift * (2.0 * _by_column(other.x_sum, other.y_sum) + other.weight * shift)
+        after = self.squares - (other.squares + moved)
+        slack = _PLAIN_REMAINDER * before + self.weight * _OFFSET_ROUNDING**2 * np.square(offsets)
         if after.min() < 0 and (after < -slack - NOTHING_LEFT * np.median(before)).any():
             raise ValueError(
                 "These rows cannot all have been added: without them, a sum of squares or the "
@@ -182,7 +192,7 @@ class Statistics:
         Σwx and Σwxy show a remainder that is far too small to show in Σwx².
         """
         sizes, offset = self.sizes, self.x_offset
-        if not (gone := self.squares[:-2] < NOTHING_LEFT * sizes[:-2]).any():
+        if not np.count_nonzero(gone := self.squares[:-2] < NOTHING_LEFT * sizes[:-2]):
             return self
         limit = NOTHING_LEFT * np.sqrt(sizes[:-2])
         gone &= (removed.squares[:-2] != 0) | (removed.x_offset != 0)
@@ -198,12 +208,11 @@ class Statistics:
 
     def scaled(self, factor: float) -> "Statistics":
         """With every weight multiplied."""
-        return replace(
-            self,
-            **{name: getattr(self, name) * factor for name in _SUMS},
-            peaks=None if self.peaks is None else abs(factor) * self.peaks,
-            residuals=self.residuals and self.residuals.scaled(factor),
-        )
+        arrays = self.gram * factor, self.x_sum * factor, self.xy * factor
+        sums = *arrays, self.y_sum * factor, self.yy * factor, self.weight * factor
+        peaks = None if self.peaks is None else abs(factor) * self.peaks
+        extras = peaks, self.residuals and self.residuals.scaled(factor), self.weight_rest * factor
+        return Statistics(*sums, self.x_offset, self.y_offset, self.centred, *extras)
 
     def placed(self, places: Ints, d: int) -> "Statistics":
         """Among d columns, of which the others are zero in these rows."""
@@ -246,26 +255,29 @@ class Statistics:
         if x_offset is self.x_offset and y_offset == self.y_offset:
             return self
         delta, epsilon = self.x_offset - x_offset, self.y_offset - y_offset
-        gram, x_sum = self.gram, self.x_sum + self.weight * delta
-        if delta.any():  # Σw(x + δ)(x + δ)ᵀ = G + δmᵀ + mδᵀ, with m = Σw(x + δ/2)
-            middle = self.x_sum + self.weight / 2 * delta
+        gram, x_sum, xy = self.gram, self.x_sum, self.xy
+        if np.count_nonzero(delta):  # Σw(x + δ)(x + δ)ᵀ = G + δmᵀ + mδᵀ, with m = Σw(x + δ/2)
+            middle = x_sum + self.weight / 2 * delta
             if sp.issparse(gram):
                 half = sp.csr_array(delta[:, None]) @ sp.csr_array(middle[None, :])
                 half.sort_indices()
-                gram = gram + (half + half.T)
             else:
-                gram = gram + (delta[:, None] * middle + middle[:, None] * delta)
-        xy = self.xy + delta * self.y_sum + epsilon * x_sum
+                half = delta[:, None] * middle
+            gram = gram + (half + half.T)
+            x_sum, xy = x_sum + self.weight * delta, xy + delta * self.y_sum
+        xy = xy + epsilon * x_sum
         y_sum = self.y_sum + self.weight * epsilon
         yy = self.yy + epsilon * (self.y_sum + y_sum)
         peaks, residuals = self.peaks, self.residuals and self.residuals.rebased(delta, epsilon)
         if peaks is not None:  # the weight's rounding comes in with the square of each shift
-            peaks = np.maximum(peaks, peaks[-2] * np.square(np.append(delta, [0.0, epsilon])))
+            peaks = np.maximum(peaks, peaks[-2] * np.square(_by_column(delta, epsilon)))
         sums = (gram, x_sum, xy, y_sum, yy, self.weight, x_offset, y_offset)
         return Statistics(*sums, self.centred, peaks, residuals, self.weight_rest)
 
 
-_SUMS = ("gram", "x_sum", "xy", "y_sum", "yy", "weight", "weight_rest")
+def _by_column(of_x: Floats, of_y: float) -> Floats:
+    """Laid out like ``squares``, with zero for the column of ones."""
+    return np.concatenate([of_x, (0.0, of_y)])
 
 
 def lost_in_removal(what: str) -> ValueError:
@@ -280,14 +292,14 @@ def offsets_for(*parts: Statistics) -> tuple[Floats, float]:
     weight, first = sum(part.weight for part in parts), parts[0]
     if not first.centred or not weight:
         return first.x_offset, first.y_offset
-    x_mean = sum(part.x_sum + part.weight * part.x_offset for part in parts) / weight
-    y_mean = sum(part.y_sum + part.weight * part.y_offset for part in parts) / weight
-    squares = sum(
-        part.squares[:-2] + part.x_offset * (2 * part.x_sum + part.weight * part.x_offset)
-        for part in parts
-    )
-    far = _NEARLY_TWO * weight * np.square(x_mean) > squares  # mean² > variance
-    return np.where(far, x_mean, 0.0), y_mean
+    totals, squares, y_total = [], [], 0.0  # measured from zero
+    for part in parts:
+        totals.append(part.x_sum + part.weight * part.x_offset)
+        squares.append(part.squares[:-2] + part.x_offset * (part.x_sum + totals[-1]))
+        y_total += part.y_sum + part.weight * part.y_offset
+    x_mean = reduce(np.add, totals) / weight
+    far = _NEARLY_TWO * weight * np.square(x_mean) > reduce(np.add, squares)  # mean² > variance
+    return np.where(far, x_mean, 0.0), y_total / weight
 
 
 @lru_cache(maxsize=1)
@@ -295,5 +307,8 @@ def _no_entries(d: int) -> Sparse:
     return sp.csr_array((d, d))
 
 
-def _mean(values: Floats, weights: Floats) -> Any:
-    return np.einsum("i,i...->...", weights, values) / weights.sum()
+def _total(values: Floats, weights: Floats) -> Any:
+    """Down the rows. BLAS is quicker to start, but on many would wake threads, and cast a copy."""
+    if values.size <= FEW_VALUES:
+        return weights.dot(values)
+    return np.einsum("i,i...->...", weights, values)

@@ -51,7 +51,7 @@ class Store:
         return cls(statistics, forgetting, (), max(_FEW_ENTRIES, statistics.gram.size // 4))
 
     def merged(self, other: "Store") -> "Store":
-        store = replace(self, reduced=self.reduced + other.reduced)
+        store = Store(self.reduced + other.reduced, self.forgetting, self.batches, self.room)
         return store.plus(stacked(other.batches)) if other.batches else store
 
     def placed(self, places: Ints, d: int) -> "Store":
@@ -68,7 +68,7 @@ class Store:
             if (n - len(rows.y) < 2 * d or size > _FEW_ENTRIES) and (rest := held.without(rows)):
                 return replace(self, batches=(rest,) if len(rest.y) else ())
         ours, rows = self.statistics, self._alike(rows).flattened()
-        return Store.of(ours - ours.completed(Statistics.of(rows, ours.centred), rows))
+        return Store.of(ours - ours.completed(Statistics.of(rows, ours.centred, joins=True), rows))
 
     def _alike(self, rows: Batch) -> Batch:
         """A dense batch must not turn a sparse model dense."""
@@ -78,7 +78,7 @@ class Store:
             return rows._replace(X=sp.csr_array(rows.X.astype(float, copy=False)))
         return rows
 
-    @property
+    @cached_property
     def holds_every_row(self) -> bool:
         return not self.reduced.weight and any(rows.weights.any() for rows in self.batches)
 
@@ -99,6 +99,7 @@ class Store:
             for part in first_rows(X)
         )
 
+    @cached_property
     def aged(self) -> tuple[Statistics, Batch]:
         """The statistics and the held rows, each weight discounted once for every later row."""
         rows = stacked(self.batches)
@@ -106,18 +107,17 @@ class Store:
             return self.reduced, rows
         discounts = self.forgetting ** np.arange(len(rows.y), -1, -1)
         discounts[discounts < _FORGOTTEN] = 0
-        return self.reduced.scaled(discounts[0]), rows._replace(
-            weights=rows.weights * discounts[1:]
-        )
+        earlier = self.reduced.scaled(discounts[0]) if self.reduced.weight else self.reduced
+        return earlier, Batch(rows.X, rows.y, rows.weights * discounts[1:])
 
     @cached_property
     def held(self) -> tuple[Statistics, Batch, Statistics]:
-        """``aged()`` without the rows of no weight, and the sums of those that are left."""
-        earlier, rows = self.aged()
+        """``aged`` without the rows of no weight, and the sums of those that are left."""
+        earlier, rows = self.aged
         rows = rows.flattened()
-        if not rows.weights.all():
+        if np.count_nonzero(rows.weights == 0.0):
             rows = rows.take(np.flatnonzero(rows.weights))
-        return earlier, rows, Statistics.of(rows, earlier.centred)
+        return earlier, rows, Statistics.of(rows, earlier.centred, joins=bool(earlier.weight))
 
     @cached_property
     def statistics(self) -> Statistics:

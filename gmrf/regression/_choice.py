@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._types import Ints, Sparse
-from gmrf.linalg import PRODUCT_COST, Fill, estimate_fill, estimate_gram_fill, widest_row
+from gmrf.linalg import PRODUCT_COST, Fill, counting, estimate_fill, estimate_gram_fill, widest_row
 from gmrf.regression._formed import FormedSystem
 from gmrf.regression._prior import Prior
 from gmrf.regression._rows import RowSystem, WideSystem
@@ -110,15 +110,19 @@ def _expands(M: Sparse, is_gram: bool) -> bool:
     M is the rows or their Gram matrix. Hubs take no time to order, and are left out.
     """
     d = M.shape[1]
+    if d * widest_row(M) ** 2 <= _TRIVIAL_FLOPS:
+        return False
     uses = np.diff(M.indptr) if is_gram else np.bincount(M.indices, minlength=d)
     is_small = uses <= min(d / 2, 10 * np.sqrt(d))
 
     def step(columns: Ints) -> Ints:
         rows = columns if is_gram else np.flatnonzero(M @ np.bincount(columns, minlength=d))
-        return np.flatnonzero(is_small & (np.bincount(M[rows].indices, minlength=d) > 0))
+        starts, lengths = M.indptr[rows], M.indptr[rows + 1] - M.indptr[rows]
+        reached = M.indices[starts.repeat(lengths) + counting(lengths)]  # M[rows] is slow to start
+        return np.flatnonzero(is_small & (np.bincount(reached, minlength=d) > 0))
 
     nears = (step(start)[:_NEIGHBOURS] for start in np.arange(1, 4)[:, None] * d // 4)
-    return bool(np.median([len(step(near)) / max(len(near), 1) for near in nears]) > _EXPANSION)
+    return sorted(len(step(near)) / max(len(near), 1) for near in nears)[1] > _EXPANSION
 
 
 def _formed_cost(system: FormedSystem, enough: float) -> float:

@@ -22,6 +22,8 @@ from gmrf.regression._prior import Prior
 from gmrf.regression.data import Batch, linear, row_blocks, shifted
 
 MOST_NEW_ROWS = 32  # at once
+ALWAYS_DENSE = 100  # features
+_SMALL_BLOCK = 2048  # rows of so few features, which are quicker to fill in than to shift
 _FEW_ROWS = 2  # predictions that cost less than the new mean
 _LEAST_DISCOUNT = 0.8  # past it, the steps cost more than their share of a new factor
 
@@ -80,6 +82,8 @@ class Solution(Linear):
 
     def forms(self, X: Any) -> Floats:
         """zᵀA⁻¹z for each row."""
+        if X.shape[1] <= ALWAYS_DENSE and X.shape[0] <= _SMALL_BLOCK:
+            return np.maximum(self.solver.forms(self.design(dense(X))), 0.0)
         parts = [self.solver.forms(self.design(B)) for B in row_blocks(X)]
         return np.maximum(np.concatenate(parts), 0)
 

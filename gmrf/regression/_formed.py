@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from gmrf._cached import cached_property
 from gmrf._labels import Labels
 from gmrf._memory import require_memory
-from gmrf._types import Floats
+from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import Density, Natural, unseen
 from gmrf.linalg import (
     Solver,
@@ -18,13 +18,15 @@ from gmrf.linalg import (
     factorize,
     summed,
 )
+from gmrf.regression._solution import ALWAYS_DENSE
 from gmrf.regression._system import System
-
-_ALWAYS_DENSE = 100  # features
 
 
 class FormedSystem(System):
     """A is factorized by LAPACK if it is dense. Otherwise it goes to the engine."""
+
+    # The latest A, which its solver holds anyway, the places of Q's entries, and ZᵀWZ at those.
+    _latest: tuple[Symmetric, Ints, Floats] | None = None
 
     @property
     def product_work(self) -> float:
@@ -46,7 +48,7 @@ class FormedSystem(System):
 
     @cached_property
     def is_dense(self) -> bool:
-        return self.d <= _ALWAYS_DENSE or self.sums.gram.size > 0.4 * self.d**2
+        return self.d <= ALWAYS_DENSE or self.sums.gram.size > 0.4 * self.d**2
 
     def solver(self, ratio: Any) -> Solver:
         if self.prior.is_constrained or self.method == "iterative":
@@ -54,21 +56,34 @@ class FormedSystem(System):
             return Density(self.natural(ratio).relabelled(Labels(self.n))).proper()
         if not self.is_dense:
             return factorize(self.matrix(ratio), self.engine).solver
-        d, sums = self.d, self.sums
-        if d > _ALWAYS_DENSE:
+        if (d := self.d) > ALWAYS_DENSE:
             require_memory(
                 24 * d * d, f"Factorizing {d:,} dense features", 'Try method="iterative".'
             )
-        A = np.empty((self.n, self.n))
-        A[:d, :d] = self._dense_gram
-        if self.n > d:
-            A[:d, d], A[d, :d], A[d, d] = sums.x_sum, sums.x_sum, sums.weight
+        A = self._bordered() if d > ALWAYS_DENSE else self._small.copy()
         if self.prior.is_diagonal:
-            A.ravel()[: d * (self.n + 1) : self.n + 1] += ratio * self.prior.diagonal
+            added = ratio if self.prior.is_iid else ratio * self.prior.diagonal
+            A.ravel()[: d * (self.n + 1) : self.n + 1] += added
         else:
             Q = self.prior.scaled(ratio).to_scipy().tocoo()
             A[Q.row, Q.col] += Q.data
         return dense_solver(A, self.engine)
+
+    def times(self, theta: Floats) -> Floats:
+        return super().times(theta) if self.d > ALWAYS_DENSE else self._small.dot(theta)
+
+    def _bordered(self) -> Floats:
+        """ZᵀWZ, as a new dense array."""
+        d, sums, A = self.d, self.sums, np.empty((self.n, self.n))
+        A[:d, :d] = self._dense_gram
+        if self.n > d:
+            A[:d, d], A[d, :d], A[d, d] = sums.x_sum, sums.x_sum, sums.weight
+        return A
+
+    @cached_property
+    def _small(self) -> Floats:
+        """The same, where it is small enough to keep."""
+        return self._bordered()
 
     @cached_property
     def _dense_gram(self) -> Floats:
@@ -76,9 +91,23 @@ class FormedSystem(System):
 
     def matrix(self, ratio: Any) -> Symmetric:
         """A. Its pattern is the same at every λ, so that all share one analysis."""
+        Q = self.prior.scaled(ratio)
+        if self._latest is None:
+            A = summed(self._gram_terms(), room=[] if self.prior.is_iid else [Q.pattern])
+            places = A.pattern.positions(Q.pattern)
+            of_rows = A.values[places]
+        else:
+            A, places, of_rows = self._latest
+            A = Symmetric(A.pattern, A.values.copy())
+        A.values[places] = of_rows + Q.values
+        self._latest = A, places, of_rows
+        return A
+
+    def _gram_terms(self) -> list[Sparse]:
+        """They add up to ZᵀWZ."""
         d, sums, border = self.d, self.sums, []
         if self.n > d:  # the intercept's column, and then its row
             values = np.concatenate([sums.x_sum, sums.x_sum, [sums.weight]])
             columns = np.append(np.full(d, d), np.arange(d + 1))
             border = [sp.csr_array((values, columns, np.append(np.arange(d + 1), 2 * d + 1)))]
-        return summed([*border, self.prior.scaled(ratio).to_scipy(), sp.csr_array(sums.gram)])
+        return [*border, sp.csr_array(sums.gram)]

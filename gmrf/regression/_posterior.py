@@ -298,12 +298,13 @@ class Posterior:
         (X, y, weights), solution = rows, self._able(len(rows.y))
         forms, fitted = solution.forms(X), solution.predict(X)
         method = "direct" if solution.solver.factored else "iterative"
-        if len(high := np.flatnonzero(np.abs(1 - weights * forms) < _REFINE_BELOW[method])):
+        rest = 1 - weights * forms
+        if len(high := (np.abs(rest) < _REFINE_BELOW[method]).nonzero()[0]):
             # An updated or later solution is measured from other offsets than the system.
             fresh = self.solution if self._earlier is None else self.system.solve(solution.ratio)
             forms[high], fitted[high] = self.system.refined(fresh, X[high])
-        rest = 1 - weights * forms
-        if len(lost := np.flatnonzero(rest < _LEAST_REST)):
+            rest = 1 - weights * forms
+        if len(lost := (rest < _LEAST_REST).nonzero()[0]):
             raise ValueError(
                 f"Row {listing(lost)} cannot be left out: it was never fitted with this weight, "
                 "or nothing else determines its prediction."
@@ -311,8 +312,9 @@ class Posterior:
         return y - (y - fitted) / rest, forms / rest
 
     def coef_std(self) -> Floats:
-        unscaled = self.exact.factored.inverse_diagonal()[: self.prior.d]
-        return np.sqrt(self.noise * np.maximum(unscaled, 0))
+        solver = self.solution.solver.factored or self.exact.factored
+        unscaled = solver.inverse_diagonal()[: self.prior.d]
+        return np.sqrt(self.noise * np.maximum(unscaled, 0.0))
 
     def estimate_coef_std(self, samples: int, rng: Seed) -> tuple[Floats, Floats]:
         samples, generator = as_count(samples, "samples", 1), as_generator(rng)
@@ -332,6 +334,8 @@ class Posterior:
     def x_offset(self) -> Floats:
         """For ``field``: zero, unless a column lies so far from zero that P would lose digits."""
         sums, prior = self.system.sums, self.prior
+        if not np.count_nonzero(sums.x_offset):  # the sums would have shifted such a column
+            return sums.x_offset
         mean, spread = sums.x_offset + sums.x_sum / (sums.weight or 1.0), sums.spreads[:-2]
         far = sums.weight * np.square(mean) > _FAR**2 * (spread + self.ratio * prior.diagonal)
         return np.where(far & sums.centred, mean, 0.0)
@@ -342,9 +346,10 @@ class Posterior:
 
     def field_at(self, x_offset: Floats) -> GMRF:
         """With the level at these offsets, under a name that says whether it is the intercept."""
-        solution, solved, noise = self.solution, self.system, self.noise
-        sums = solved.sums if isinstance(solved, FormedSystem) else self.store.statistics
-        system = FormedSystem(sums.rebased(x_offset, sums.y_offset), self.prior, solved.engine)
+        solution, system, noise = self.solution, self.system, self.noise
+        sums = system.sums if isinstance(system, FormedSystem) else self.store.statistics
+        if not isinstance(system, FormedSystem) or x_offset is not sums.x_offset:
+            system = FormedSystem(sums.rebased(x_offset, sums.y_offset), self.prior, system.engine)
         natural, J = system.natural(solution.ratio), system.information(solution.ratio)
         P = Symmetric(natural.matrix.pattern, natural.matrix.values / noise)
         # Solving again from J would lose the digits that shifting y has saved.

@@ -1,5 +1,6 @@
 """A model's prior, laid out like the columns."""
 
+import math
 import re
 from functools import partial
 from itertools import chain
@@ -15,7 +16,7 @@ from gmrf._labels import Labels
 from gmrf._tables import by_label
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF, Density, Natural
-from gmrf.linalg import Symmetric, from_entries, sums
+from gmrf.linalg import Symmetric, intern, sums
 from gmrf.regression._groups import groups_of
 from gmrf.regression._settings import Settings
 from gmrf.regression.data import Coding
@@ -38,8 +39,9 @@ class Prior:
         self.given = (
             np.array([settings.prior_var], float) if self.groups is None else self.groups.given
         )
-        self.learns = settings.noise_var is None or bool(np.isnan(self.given).any())
-        self.is_flat = bool(np.isinf(self.given).all())
+        given = self.given.tolist()
+        self.learns = settings.noise_var is None or any(map(math.isnan, given))
+        self.is_flat = all(map(math.isinf, given))
         if self.groups is not None and not self.is_iid:
             _ = self.ranks  # refuses groups that the field links
         self.labels = self.labels_with("intercept") if settings.fit_intercept else self.columns
@@ -91,8 +93,8 @@ class Prior:
 
     @cached_property
     def natural(self) -> Natural:
-        every = np.arange(self.d)
-        identity = from_entries(self.d, every, every, np.ones(self.d))
+        steps = np.arange(self.d + 1, dtype=np.int32)
+        identity = Symmetric(intern(steps, steps[:-1]), np.ones(self.d))
         return Natural(identity, np.zeros(self.d), self.columns, self._engine)
 
     @cached_property

@@ -83,7 +83,7 @@ class System(ABC):
         """``rows`` are all those of the sums, if they are still held."""
         self.sums, self.prior, self.engine, self.rows = sums, prior, engine, rows
         self.d, self.n = prior.d, len(prior.labels)
-        self.b = np.concatenate([sums.xy, [sums.y_sum]])[: self.n]
+        self.b = sums.products[: self.n]
         self.method = "iterative" if engine == "iterative" else "direct"
 
     @property
@@ -108,9 +108,8 @@ class System(ABC):
 
     def information(self, ratio: Any) -> Floats:
         """J of the posterior with precision A, whose level includes ``y_offset``."""
-        level = np.zeros(self.n)
-        level[self.d :] = self.sums.y_offset
-        return self.b + self.times(level) + self.padded(ratio * self.prior.J)
+        ones = np.concatenate([self.sums.x_sum, [self.sums.weight]])[: self.n]  # ZᵀW1
+        return self.b + self.sums.y_offset * ones + self.padded(ratio * self.prior.J)
 
     def diagonal(self, ratio: Any) -> Floats:
         """Of A."""
@@ -126,7 +125,7 @@ class System(ABC):
 
     def padded(self, values: Floats) -> Floats:
         """With a zero for the intercept."""
-        return np.append(values, 0.0)[: self.n]
+        return np.concatenate([values, [0.0]])[: self.n]
 
     def solve(self, ratio: Any, refine: bool = True) -> Solution:
         return self.solve_for([self], ratio, refine)[0]
@@ -167,7 +166,7 @@ class System(ABC):
         try:
             if (peaks := self.sums.peaks) is not None:
                 left = self.sums.spreads[: self.d] + ratio * self.prior.diagonal
-                if len(lost := np.flatnonzero(EPS * peaks[: self.d] > _MOST_ERROR * left)):
+                if len(lost := (peaks[: self.d] > _MOST_ERROR / EPS * left).nonzero()[0]):
                     raise NotPositiveDefiniteError("", lost.tolist())
             yield
         except NotPositiveDefiniteError as error:
@@ -181,7 +180,8 @@ class System(ABC):
 
     def _needs_refinement(self, ratio: float, mean: Floats) -> bool:
         if self.method == "iterative":
-            return self.sums.yy * self.sums.weight > _CLOSE_FIT * (self.sums.yy - mean @ self.b)
+            left = self.sums.yy - float(mean @ self.b)
+            return self.sums.yy * self.sums.weight > _CLOSE_FIT * left
         # Under a weak prior, XᵀX may have lost digits that the rows still have.
         least = ratio.min() if isinstance(ratio, np.ndarray) else ratio
         return self.rows is not None and least < self._weak_ratio

@@ -113,3 +113,14 @@ def test_only_as_many_threads_run_as_have_room(monkeypatch):
         model = BayesianRegression(1.0, 1.0, fit_intercept=False).fit(X, y)
     assert 1 < counts[0] < 1e8 / (16 * 600**2)
     assert_close(model.coef_, np.linalg.solve(X.T @ X + np.eye(600), y @ X))
+
+
+@pytest.mark.parametrize("walks", [False, True])
+def test_a_matrix_does_not_depend_on_those_that_the_system_made_before(walks):
+    X, y = banded(600, 150)
+    prior = gmrf.priors.random_walk(150) if walks else None
+    used, fresh = (BayesianRegression(1.0, 1.0, prior).fit(X, y)._posterior.system for _ in "ab")
+    first = used.matrix(1e20)
+    kept = first.values.copy()
+    np.testing.assert_array_equal(used.matrix(0.5).values, fresh.matrix(0.5).values)
+    np.testing.assert_array_equal(first.values, kept)

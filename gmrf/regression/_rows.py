@@ -111,9 +111,10 @@ class WideSystem(RowSystem):
 
     @staticmethod
     def suits(X: Any, prior: Prior) -> bool:
-        plain = prior.is_iid and not np.isinf(prior.given).any()
         least = _WIDE if prior.groups is None else _WIDE_FOR_GROUPS
-        if sp.issparse(X) or not plain or X.shape[1] <= least * len(X):
+        if X.shape[1] <= least * X.shape[0] or sp.issparse(X):
+            return False
+        if not prior.is_iid or np.isinf(prior.given).any():
             return False
         spread = np.ptp(X, axis=0)
         ranges = spread[spread > 0]

@@ -39,9 +39,10 @@ def settings_of(model: Any) -> Settings:
     prior_var, prior = _prior_var(model.prior_var), model.prior
     noise_df = _positive(options["noise_df"], "noise_df", infinite=True)
     forgetting = _positive(options["forgetting"], "forgetting")
-    require_type(prior, GMRF | None, "prior must be a GMRF or None")
-    if prior is not None and isinstance(prior_var, float) and prior_var == math.inf:
-        raise ValueError("prior_var=inf is a flat prior, which would ignore prior=. Drop one.")
+    if prior is not None:
+        require_type(prior, GMRF, "prior must be a GMRF or None")
+        if isinstance(prior_var, float) and prior_var == math.inf:
+            raise ValueError("prior_var=inf is a flat prior, which would ignore prior=. Drop one.")
     if forgetting is None or forgetting > 1:
         raise ValueError(f"forgetting must lie in (0, 1], where 1 forgets nothing: {forgetting}.")
     return Settings(
@@ -75,7 +76,7 @@ def _by_name(value: Any, name: str) -> dict[Any, Any] | None:
 
 
 def _prior_var(value: Any) -> Any:
-    if isinstance(value, float | str) or not np.iterable(value):
+    if value is None or isinstance(value, (float, str)) or not np.iterable(value):
         return _positive(value, "prior_var", infinite=True)
     if (named := _by_name(value, "prior_var")) is not None:
         given = ((key, x) for key, x in named.items() if x is not None)

@@ -41,7 +41,7 @@ class LinearEstimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_posterior" in vars(self)
+        return "_posterior" in self.__dict__
 
     # Questions
 
@@ -208,8 +208,8 @@ class LinearEstimator(BaseEstimator):
 
     def _each(self, read: Callable[[Any], Any], posterior: Any = None, axis: int = 0) -> Any:
         """``read`` of the only part, or of each, stacked."""
-        values = [read(part) for part in (posterior or self._fitted).parts]
-        return np.stack(values, axis) if values[1:] else values[0]
+        parts = (posterior or self._fitted).parts
+        return read(parts[0]) if len(parts) == 1 else np.stack([*map(read, parts)], axis)
 
     def _by_group(self, values: Any) -> Any:
         if (groups := self._fitted.prior.groups) is None:
@@ -263,9 +263,9 @@ class LinearEstimator(BaseEstimator):
         self.__dict__ = after.__dict__
         return self
 
-    def _changed_settings(self) -> Settings | None:
-        """Those that were set since the last rows, if any."""
-        old, settings = self._posterior.settings, settings_of(self)
+    def _changed(self, settings: Settings) -> Settings | None:
+        """The present ``settings``, if any was set since the last rows."""
+        old = self._posterior.settings
         if settings.fit_intercept != old.fit_intercept:
             raise ValueError("fit_intercept has changed since the first rows. Call fit again.")
         return None if settings.same_model(old) else settings

@@ -58,7 +58,7 @@ class LaplaceEstimator(LinearEstimator):
                 "All rows must have the same family and classes, and an offset or trials only if "
                 "the first rows had them. Call fit to start again."
             )
-        return self._posterior.under(coding, self._changed_settings())
+        return self._posterior.under(coding, self._changed(settings_of(self)))
 
     def _answering(self) -> GlmFit:
         return self._posterior.provisional if self._posterior.lacking else self._posterior

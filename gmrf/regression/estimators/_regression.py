@@ -118,10 +118,10 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
         With the variances given, the next read pays half a solve for each of a few new rows, or
         a few solves under forgetting. Otherwise, or with a new id, it factorizes again.
         """
-        self._refuse("partial_fit")
+        settings = self._settings_for("partial_fit")
         if not self.__sklearn_is_fitted__():
             return self._adopt(self._first(X, y, sample_weight), X)
-        ours = self._current()
+        ours = self._current(settings)
         coding, rows = self._more_rows(X, y, ours, lambda c: _read(X, y, sample_weight, c))
         self._posterior = _plus(ours.under(coding), rows)
         return self
@@ -129,11 +129,10 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
     def merge(self, other: "BayesianRegression") -> Self:
         """Add the rows of another model, which is left as it was. This model's prior holds."""
         theirs, coding = self._to_merge(other)
-        for model in (self, other):
-            model._refuse("merge", ordered=True)
+        settings, _ = (model._settings_for("merge", ordered=True) for model in (self, other))
         if not self.__sklearn_is_fitted__():
-            return self._adopt_merged(theirs.like(settings_of(self), theirs.store, coding), other)
-        check_targets(ours := self._current().under(coding), theirs.targets)
+            return self._adopt_merged(theirs.like(settings, theirs.store, coding), other)
+        check_targets(ours := self._current(settings).under(coding), theirs.targets)
         return self._adopt_merged(ours.on(ours.store.merged(theirs.store_under(coding))), other)
 
     def remove(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -141,8 +140,7 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
 
         Rows so large that they rounded the others away are refused, and the model keeps them.
         """
-        self._refuse("remove", ordered=True)
-        ours = self._current()
+        ours = self._current(self._settings_for("remove", ordered=True))
         after = ours.on(ours.store.minus(self._fitted_rows(X, y, sample_weight)))
         check_removal(ours, after)
         self._posterior = after
@@ -197,12 +195,12 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
         """
         return_std = as_flag(return_std, "return_std")
         noise = as_flag(include_noise, "include_noise")
-        self._refuse("predict_loo", ordered=True)
+        self._settings_for("predict_loo", ordered=True)
         rows = self._fitted_rows(X, y, sample_weight)
-        columns = iter(np.atleast_2d(rows.y.T))
+        columns = iter(rows.y.reshape(len(rows.y), -1).T)
 
         def leave_out(part: Posterior) -> Floats:
-            mean, forms = part.leave_one_out(rows._replace(y=next(columns)))
+            mean, forms = part.leave_one_out(Batch(rows.X, next(columns), rows.weights))
             return np.array([mean, np.sqrt(part.noise * (forms + noise))] if return_std else [mean])
 
         found = self._each(leave_out, axis=2)
@@ -262,10 +260,10 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
         start.targets = targets
         return _plus(start, rows)
 
-    def _current(self) -> Posterior:
+    def _current(self, settings: Settings) -> Posterior:
         """The posterior, under any parameters that were set since."""
         old = self._with_rows
-        if (settings := self._changed_settings()) is None:
+        if self._changed(settings) is None:
             return old
         store = old.store
         if settings.forgetting != store.forgetting:
@@ -288,8 +286,8 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
             raise ValueError("These rows cannot all have been added: some have an id that is new.")
         return rows._replace(X=X)
 
-    def _refuse(self, action: str, ordered: bool = False) -> None:
-        """Refuse what has no exact meaning under the options, as set now or as fitted."""
+    def _settings_for(self, action: str, ordered: bool = False) -> Settings:
+        """The present ones. Refuses what has no exact meaning under them, or under the fitted."""
         settings = settings_of(self)
         fitted = self._posterior.settings if self.__sklearn_is_fitted__() else settings
         if settings.noise_df is not None or fitted.noise_df is not None:
@@ -302,6 +300,7 @@ class BayesianRegression(RegressorMixin, LinearEstimator):
                 f"{action} has no exact meaning with forgetting, because a row's weight depends on "
                 "its place in the stream. Use forgetting=1 and sample_weight."
             )
+        return settings
 
 
 def _read(X: Any, y: Any, weights: Any, coding: Coding | None, lazily: bool = True) -> Any:

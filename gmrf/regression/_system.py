@@ -188,7 +188,7 @@ class System(ABC):
 
     @cached_property
     def _weak_ratio(self) -> float:
-        return CANCELLED * float(self.sums.squares[: self.d].max())
+        return CANCELLED * self.sums.squares.item(self.sums.squares[: self.d].argmax())
 
     def gradient(self, theta: Floats, ratio: float) -> Floats:
         """ZᵀW(y − Zθ) + λ(J − Qθ), which is zero at the mean."""

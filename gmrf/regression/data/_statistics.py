@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._cached import cached_property
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import Floats, Ints
 from gmrf.linalg import column_sums, dense, scale_both, sparse_gram, spread
 from gmrf.regression.data._residuals import CANCELLED, Residuals, close_fit
 from gmrf.regression.data._rows import FEW_VALUES, Batch, row_blocks, shifted
@@ -56,9 +56,10 @@ class Statistics:
     weight_rest: float = 0.0
 
     @classmethod
+    @lru_cache(maxsize=1)
     def empty(cls, d: int, centred: bool) -> "Statistics":
         zeros = np.zeros(d)
-        return cls(_no_entries(d), zeros, zeros, 0.0, 0.0, 0.0, zeros, 0.0, centred)
+        return cls(sp.csr_array((d, d)), zeros, zeros, 0.0, 0.0, 0.0, zeros, 0.0, centred)
 
     @classmethod
     def of(cls, rows: Batch, centred: bool, joins: bool = False) -> "Statistics":
@@ -300,11 +301,6 @@ def offsets_for(*parts: Statistics) -> tuple[Floats, float]:
     x_mean = reduce(np.add, totals) / weight
     far = _NEARLY_TWO * weight * np.square(x_mean) > reduce(np.add, squares)  # mean² > variance
     return np.where(far, x_mean, 0.0), y_total / weight
-
-
-@lru_cache(maxsize=1)
-def _no_entries(d: int) -> Sparse:
-    return sp.csr_array((d, d))
 
 
 def _total(values: Floats, weights: Floats) -> Any:

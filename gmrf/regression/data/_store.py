@@ -80,7 +80,7 @@ class Store:
 
     @cached_property
     def holds_every_row(self) -> bool:
-        return not self.reduced.weight and any(rows.weights.any() for rows in self.batches)
+        return not self.reduced.weight and any(np.count_nonzero(b.weights) for b in self.batches)
 
     @property
     def _is_starting(self) -> bool:

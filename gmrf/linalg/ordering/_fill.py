@@ -46,11 +46,17 @@ class Fill(NamedTuple):
 
 
 def estimate_fill(pattern: Pattern) -> Fill:
-    """For a matrix on this pattern, in time about proportional to its entries.
+    """For a matrix on this pattern, once, in time about proportional to its entries.
 
     >>> estimate_fill(Pattern(np.int32([0, 2, 4]), np.int32([0, 1, 0, 1])))
     Fill(flops=5.0, entries=3.0)
     """
+    if "fill" not in pattern.analyses:
+        pattern.analyses["fill"] = _fill_of(pattern)
+    return pattern.analyses["fill"]
+
+
+def _fill_of(pattern: Pattern) -> Fill:
     threads = threads_for(50.0 * pattern.nnz)
     graph = pattern.indptr, pattern.indices
     if pattern.n > LEAST_LATTICE and (lattice := lattice_coordinates(*graph)):

@@ -1,17 +1,23 @@
 """A solver for a dense matrix, which has no use for a pattern or an ordering."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from gmrf._cached import cached_property
+from gmrf._kernels import serial_blas
 from gmrf._types import Floats, Ints
 from gmrf.linalg._solver import FactoredSolver
 from gmrf.linalg.direct._solver import DirectSolver
 from gmrf.linalg.matrix import as_symmetric
 
 _SUSPICIOUS_PIVOT = 1e-9
+# OpenBLAS waits milliseconds for any thread whose core is busy. Under so many flops, threads
+# would save a few dozen microseconds at best.
+_BRIEF = 4e6
+_THREADED_SOLVE = 1024  # entries, from which it uses them for a triangular solve
 
 
 def dense_solver(P: Floats, engine: str) -> FactoredSolver:
@@ -36,7 +42,9 @@ class _DenseSolver(FactoredSolver):
     def half(self, B: Floats, transposed: bool = False) -> Floats:
         if B.shape[1] == 1:
             return blas.dtrsv(self._L, B[:, 0], lower=True, trans=transposed)[:, None]
-        return blas.dtrsm(1.0, self._L, B.T, side=1, lower=True, trans_a=not transposed).T
+        is_brief = B.size >= _THREADED_SOLVE and self.n * B.size < _BRIEF
+        with serial_blas() if is_brief else nullcontext():
+            return blas.dtrsm(1.0, self._L, B.T, side=1, lower=True, trans_a=not transposed).T
 
     def forms(self, A: Any) -> Floats:
         if not isinstance(A, np.ndarray) or len(A) < 4 * self.n:
@@ -48,8 +56,9 @@ class _DenseSolver(FactoredSolver):
         return 2 * float(np.log(self._L.diagonal()).sum())
 
     def inverse_diagonal(self) -> Floats:
-        return np.einsum("ij,ij->j", self._root, self._root)
+        return np.vecdot(self._root.T, self._root.T)
 
     def entries(self, rows: Ints, columns: Ints) -> Floats:
-        lower = lapack.dlauum(self._root, lower=True)[0]
+        with serial_blas() if self.n**3 / 3 < _BRIEF else nullcontext():
+            lower = lapack.dlauum(self._root, lower=True)[0]
         return lower[np.maximum(rows, columns), np.minimum(rows, columns)]

@@ -28,15 +28,18 @@ MOST_EDGES = {1: 2000, 2: 20_000}
 _FULL = 0.9  # a mesh misses the size that it aims for by up to this factor
 
 
-def even(points: Floats, spacing: float, padding: float) -> tuple[Floats, Ints]:
-    """A line, a plane or the globe, with edges of ``spacing`` in the hull and a little beyond."""
+def even(points: Floats, box: Floats, spacing: float, padding: float) -> tuple[Floats, Ints]:
+    """A line, a plane or the globe, with edges of ``spacing`` in the hull and a little beyond.
+
+    ``box`` is the points' `bounding_box`.
+    """
     domain = domain_of(points)
-    cells = 2 * max(domain.volume / spacing**domain.dim, diameter(points) / spacing)
+    cells = 2 * max(domain.volume / spacing**domain.dim, math.dist(*box.tolist()) / spacing)
     require_memory(BYTES_A_CELL * cells, "The mesh", ADVICE)
     margin = _fine_margin(padding / spacing) * spacing
     if points.shape[1] == 2:  # to cover the bounding box, whichever way the mesh's own axes lie
-        box = np.column_stack([points.min(axis=0) - padding, points.max(axis=0) + padding])
-        padding = float(domain.beyond(product_vertices(list(box))).max())
+        corners = product_vertices(list(box.T + np.array([-padding, padding])))
+        padding = float(domain.beyond(corners).max())
 
     def demand(at: Floats, side: float) -> Bools:
         return domain.beyond(at) <= margin + 2 * spacing + _GRADING * (side - 2 * spacing)
@@ -83,10 +86,10 @@ def default_size(dim: int, sites: int) -> int:
 
 
 def solid(
-    points: Floats, spacing: float | None, padding: float, size: int | None
+    box: Floats, count: int, spacing: float | None, padding: float, size: int | None
 ) -> tuple[Floats, Ints]:
-    """In space, a product of graded axes."""
-    low, high = points.min(axis=0), points.max(axis=0)
+    """In space, a product of graded axes around the bounding ``box`` of ``count`` points."""
+    low, high = box
 
     def axes(step: float) -> list[Floats]:
         require_memory(6 * BYTES_A_CELL * np.prod((high - low) / step + 2), "The mesh", ADVICE)
@@ -94,7 +97,7 @@ def solid(
 
     if spacing is None:
         longest = (high - low).max()
-        spacing = longest / np.clip(2 * len(points) ** (1 / 3), *_SOLID_EDGES)
+        spacing = longest / np.clip(2 * count ** (1 / 3), *_SOLID_EDGES)
         while size and math.prod(map(len, axes(spacing))) > size and spacing < longest:
             spacing *= 1.1
     ticks = axes(spacing)

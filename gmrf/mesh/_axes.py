@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gmrf._errors import listing
-from gmrf._tables import as_pandas, is_pandas, selected
+from gmrf._tables import as_pandas, is_pandas, is_table, selected
 
 Axes: TypeAlias = tuple[str, ...] | None
 
 
 def axes_of(table: Any, ndim: int = 2) -> Axes:
     """The names of a table's columns, or with ``ndim=1`` of a Series' values, if they are text."""
-    if not is_pandas(table := as_pandas(table)) or table.ndim != ndim:
+    if not is_table(table) or (table := as_pandas(table)).ndim != ndim:
         return None
     names = table.axes[-1]
     return tuple(names) if names.inferred_type == "string" and names.is_unique else None

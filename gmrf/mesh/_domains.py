@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
+from gmrf._kernels import bare_kernel
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints
 from gmrf.mesh._globe import RADIUS, Chart, even_on_globe
@@ -18,10 +19,18 @@ from gmrf.mesh._refine import ADVICE, BYTES_A_CELL, Demand, refine_line, refine_
 
 ROW_HEIGHT = math.sqrt(3) / 2  # of equilateral triangles, and so the area for each vertex
 _HULL_SIDES = 32
+_TURN = 2 * np.pi / _HULL_SIDES  # from one side to the next
+_NORMALS = np.array([wave(_TURN * np.arange(_HULL_SIDES)) for wave in (np.cos, np.sin)])
 _ALIKE = 1e-6  # spreads that differ by a smaller share do not single out an axis
 _WIDEST_CHART = 0.75  # radians from the centre; a mesh that reaches further covers the globe
 _FEWEST_ON_GLOBE = 40  # vertices
 _GLOBE_AREA = 4 * np.pi * RADIUS**2
+
+
+def bounding_box(points: Floats) -> Floats:
+    """The least and the greatest coordinates, as two rows."""
+    columns = np.ascontiguousarray(points.T)  # NumPy is slow down a few long columns
+    return np.array([columns.min(axis=1), columns.max(axis=1)])
 
 
 def diameter(points: Floats) -> float:
@@ -79,23 +88,24 @@ class _Plane(Domain):
     dim = 2
 
     def __init__(self, points: Floats) -> None:
-        mean = points.mean(axis=0)
-        self.axes = _principal_axes(points - mean)
-        local = (points - mean) @ self.axes.T
-        self._centre = mean + (local.min(axis=0) + local.max(axis=0)) / 2 @ self.axes
-        self.half = np.ptp(local, axis=0) / 2
-        step = 2 * np.pi / _HULL_SIDES
-        angles, centred = step * np.arange(_HULL_SIDES), points - self._centre
-        self._normals = np.column_stack([np.cos(angles), np.sin(angles)]) @ self.axes
-        self._offsets = h = np.array([(centred @ normal).max() for normal in self._normals])
-        lengths = (np.roll(h, 1) + np.roll(h, -1) - 2 * np.cos(step) * h) / np.sin(step)
-        self.volume = max(float(lengths @ h) / 2, 0.0)
+        columns = np.ascontiguousarray(points.T)
+        mean = columns.sum(axis=1) / len(points)
+        centred = columns - mean[:, None]
+        self.axes = _principal_axes(centred)
+        low, high = bounding_box((self.axes @ centred).T)
+        self._centre, self.half = mean + (low + high) / 2 @ self.axes, (high - low) / 2
+        self._normals = self.axes.T @ _NORMALS
+        self._offsets = h = _highest(
+            self._normals, self._from_centre(points), np.zeros(len(points))
+        )
+        neighbours = h[1:] @ h[:-1] + h[0] * h[-1]
+        self.volume = max(float(neighbours - math.cos(_TURN) * (h @ h)) / math.sin(_TURN), 0.0)
+
+    def _from_centre(self, points: Floats) -> Floats:
+        return np.subtract(points.T, self._centre[:, None], order="C")
 
     def beyond(self, points: Floats) -> Floats:
-        distance, centred = np.full(len(points), -np.inf), points - self._centre
-        for normal, offset in zip(self._normals, self._offsets, strict=True):
-            np.maximum(distance, centred @ normal - offset, out=distance)
-        return distance
+        return _highest(self._from_centre(points), self._normals, self._offsets)
 
     def mesh(self, spacing: float, padding: float, demand: Demand) -> tuple[Floats, Ints]:
         def placed(local: Floats) -> Floats:
@@ -135,14 +145,32 @@ class _Sphere(Domain):
         return refine_triangles(vertices, triangles, spacing, levels, demand)
 
 
+def _highest(at: Floats, slopes: Floats, offsets: Floats) -> Floats:
+    """maxⱼ (atᵢ·slopesⱼ − offsetsⱼ), for columns of two coordinates."""
+    heights = np.empty(at.shape[1])
+    _fill_highest(at, slopes, offsets, heights)
+    return heights
+
+
+@bare_kernel
+def _fill_highest(at: Floats, slopes: Floats, offsets: Floats, heights: Floats) -> None:
+    for i in range(len(heights)):
+        heights[i] = -np.inf
+    for j in range(len(offsets)):
+        x, y, offset = slopes[0, j], slopes[1, j], offsets[j]
+        for i in range(len(heights)):
+            heights[i] = max(heights[i], at[0, i] * x + at[1, i] * y - offset)
+
+
 def _principal_axes(centred: Floats) -> Floats:
-    """As rows, the longer first. Each points to the side on which the points trail off."""
-    spreads, vectors = np.linalg.eigh(centred.T @ centred)
+    """Of columns. As rows, the longer first. Each points to the side on which they trail off."""
+    spreads, vectors = np.linalg.eigh(centred @ centred.T)
     axes = vectors.T[::-1]
     if spreads[0] > (1 - _ALIKE) * spreads[1]:
-        x, y = _outermost(centred)
+        x, y = _outermost(centred.T)
         axes = np.array([[x, y], [-y, x]]) / math.hypot(x, y)
-    return axes * np.where(((axes @ centred.T) ** 3).sum(axis=1, keepdims=True) < 0, -1, 1)
+    along = axes @ centred
+    return np.where((along * along * along).sum(axis=1, keepdims=True) < 0, -axes, axes)
 
 
 def domain_of(points: Floats) -> Domain:
@@ -161,10 +189,10 @@ def _lattice(half: Floats, side: float) -> tuple[Floats, Ints]:
     rows = max(math.ceil(half[1] / (side * ROW_HEIGHT)), 1)
     require_memory(4.0 * BYTES_A_CELL * rows * columns, "The mesh", ADVICE)
     width = 2 * max(columns, 2) + 1
-    row, left = np.indices((2 * rows, width - 2)).reshape(2, -1)
-    flipped = (row + left) % 2
-    base, apex = ((row + up) * width + left for up in (flipped, 1 - flipped))
-    numbers, cells = np.unique(np.column_stack([base, base + 2, apex + 1]), return_inverse=True)
-    row, column = np.divmod(numbers, width)
+    # Of a table of half steps, every second place is a vertex. Triangles point up and down in turn.
+    places = np.arange((2 * rows + 1) * width)
+    lefts = places.reshape(-1, width)[:-1, :-2].ravel()
+    shapes = np.array([[0, 2, width + 1], [width, width + 2, 1]])
+    row, column = np.divmod(places[::2], width)
     vertices = np.column_stack([(column - width // 2) / 2, (row - rows) * ROW_HEIGHT])
-    return side * vertices, cells.reshape(-1, 3)
+    return side * vertices, (lefts[:, None] + shapes.take(lefts % 2, axis=0)) // 2

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import permutations
+from itertools import accumulate, permutations
 from typing import Any
 
 import numpy as np
@@ -44,20 +44,22 @@ class Grid:
 
     @cached_property
     def mass(self) -> Floats:
-        shares = [np.r_[0.5, np.ones(n - 2), 0.5] for n in self.shape]
+        shares = [_ends_apart(0.5, n, 0.5) for n in self.shape]
         return reduce(np.multiply.outer, shares).ravel() * self.spacing.prod()
 
     @cached_property
     def stiffness(self) -> Sparse:
         """The 3-, 5- or 7-point Laplacian. An edge weighs its cross-section over its length."""
-        bands = {0: np.zeros(self.size)}
-        for n, h, stride in zip(self.shape, self.spacing, _strides(self.shape), strict=True):
-            onward = self.mass.reshape(-1, n, stride) * np.r_[2, np.ones(n - 2), 0][:, None] / h**2
-            bands[stride] = bands[-stride] = band = -onward.ravel()[:-stride]
-            bands[0][:-stride] -= band
-            bands[0][stride:] -= band
-        offsets = sorted(bands)
-        return sp.diags_array([bands[k] for k in offsets], offsets=offsets, format="csr")
+        bands, strides = np.zeros((2 * self.dim + 1, self.size)), _strides(self.shape)
+        for a, (n, h, stride) in enumerate(zip(self.shape, self.spacing, strides, strict=True)):
+            onward = bands[a].reshape(-1, n, stride)
+            np.multiply(self.mass.reshape(onward.shape), _ends_apart(2, n, 0)[:, None], out=onward)
+            onward /= -(h**2)
+            bands[-1 - a, stride:] = bands[a, :-stride]
+            bands[self.dim] -= bands[a]
+            bands[self.dim] -= bands[-1 - a]
+        offsets = [*-strides, 0, *strides[::-1]]
+        return sp.dia_array((bands, offsets), shape=(self.size, self.size)).tocsr()
 
     @cached_property
     def spectrum(self) -> Floats:
@@ -86,15 +88,27 @@ class Grid:
 
 def product_vertices(ticks: Sequence[Floats | float]) -> Floats:
     """Every combination of the axes' coordinates, in C order."""
-    return np.stack(np.meshgrid(*ticks, indexing="ij", copy=False), -1).reshape(-1, len(ticks))
+    d = len(ticks)
+    vertices = np.empty([*map(np.size, ticks), d])
+    for axis, along in enumerate(ticks):
+        vertices[..., axis].swapaxes(axis, -1)[:] = along
+    return vertices.reshape(-1, d)
 
 
 def product_cells(shape: tuple[int, ...]) -> Ints:
     """Cut each box into d! simplices: the paths along its edges from first corner to last."""
-    paths = np.array([np.cumsum([0, *steps]) for steps in permutations(_strides(shape))])
+    strides = _strides(shape).tolist()
+    paths = np.array([[0, *accumulate(steps)] for steps in permutations(strides)])
     require_memory(paths.nbytes * math.prod(shape), f"Listing the cells of a {shape} grid")
     firsts = np.arange(math.prod(shape)).reshape(shape)[(slice(-1),) * len(shape)]
     return (firsts.reshape(-1, 1, 1) + paths).reshape(-1, len(shape) + 1)
+
+
+def _ends_apart(first: float, n: int, last: float) -> Floats:
+    """Ones between a first and a last value, n in all."""
+    values = np.ones(n)
+    values[0], values[-1] = first, last
+    return values
 
 
 def _strides(shape: tuple[int, ...]) -> Ints:

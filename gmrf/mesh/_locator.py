@@ -1,7 +1,6 @@
 """Find the cell of each point in a tree of bounding boxes, however unevenly the mesh is graded."""
 
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from gmrf._types import Floats, Ints
 _EPS = np.finfo(float).eps
 ON_BORDER = 1e-9  # of a cell's size: a computed point may miss its edge by this much
 _POINTS_A_JOB = 2**15
+_FEW_POINTS = 500  # sorting fewer costs more than it saves
 _BINS = 2**16  # NumPy sorts 16-bit integers by counting
 
 
@@ -36,14 +36,13 @@ class Locator:
 
     def __init__(self, vertices: Floats, cells: Ints, gradients: Floats) -> None:
         (m, width), d = cells.shape, vertices.shape[1]
-        at = vertices.take(cells.T, axis=0)
-        order, counts, firsts = np.arange(m), np.full(2 * m - 1, m), np.zeros(2 * m - 1, np.int64)
-        _split(at.mean(axis=0), order, counts, firsts)
-        rounding = ON_BORDER * np.ptp(at, axis=0) + 8 * _EPS * np.abs(at[0])
-        parts: Any = cells, at.swapaxes(0, 1), gradients, reduce(np.maximum, rounding.T)
-        self._cells = Cells(*(part.take(order, axis=0) for part in parts))
+        order, counts, firsts = np.arange(m), np.empty(2 * m - 1, int), np.empty(2 * m - 1, int)
+        counts[0], firsts[0] = m, 0
+        _split(vertices.take(cells.T, axis=0).sum(axis=0) / width, order, counts, firsts)
+        corners, gradients = cells.take(order, axis=0), gradients.take(order, axis=0)
+        self._cells = Cells(corners, vertices.take(corners, axis=0), gradients, np.zeros(m))
         if width <= d:
-            self._cells.reach[:] += _bulge(self._cells, len(vertices))
+            self._cells.reach[:] = _bulge(self._cells, len(vertices))
         self._tree = BoxTree(np.empty((2 * m - 1, 2, d)), counts, firsts)
         _bound(self._tree, self._cells)
 
@@ -56,6 +55,8 @@ class Locator:
             gathered, shares = points.take(part, axis=0), np.empty(weights.shape[1])
             _search(self._tree, self._cells, gathered, slack, part, shares, corners, weights)
 
+        if len(points) <= _FEW_POINTS:
+            return search(np.arange(len(points)))
         order = _nearby_together(points, *self._tree.boxes[0])
         parallel(search, np.array_split(order, 1 + len(order) // _POINTS_A_JOB), thread_count())
 
@@ -114,7 +115,17 @@ def _split(centres: Floats, order: Ints, counts: Ints, firsts: Ints) -> None:
 
 @bare_kernel
 def _bound(tree: BoxTree, cells: Cells) -> None:
-    (boxes, counts, firsts), (_, width, d) = tree, cells.coordinates.shape
+    """Add what covers rounding to each cell's reach, and then fill in the boxes."""
+    (boxes, counts, firsts), (m, width, d) = tree, cells.coordinates.shape
+    for c in range(m):
+        rounding = 0.0
+        for a in range(d):
+            low = high = first = cells.coordinates[c, 0, a]
+            for j in range(1, width):
+                x = cells.coordinates[c, j, a]
+                low, high = min(low, x), max(high, x)
+            rounding = max(rounding, ON_BORDER * (high - low) + 8 * _EPS * abs(first))
+        cells.reach[c] += rounding
     for node in range(len(counts) - 1, -1, -1):
         for a in range(d):
             if counts[node] == 1:

@@ -24,11 +24,11 @@ from gmrf._tables import is_pandas
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.mesh._around import MOST_EDGES, even, graded, solid
 from gmrf.mesh._axes import Axes, along, axes_of, cells_by_position
-from gmrf.mesh._domains import diameter
+from gmrf.mesh._domains import bounding_box, diameter
 from gmrf.mesh._globe import on_globe, unwrapped
 from gmrf.mesh._grid import Grid
 from gmrf.mesh._points import LONLAT, coordinate_system, coordinates_of
-from gmrf.mesh._simplices import LONGEST, Simplices
+from gmrf.mesh._simplices import LONGEST, Simplices, diagonal
 
 _FINEST = 1e-12  # a spacing, as a share of the coordinates, that float64 holds to four digits
 
@@ -141,7 +141,8 @@ class Mesh:
         points = coordinates_of(points, system, "points", ", or .get_coordinates() for outlines")
         given, lonlat = _as_cloud(points, "points"), system == LONLAT
         cloud = on_globe(given) if lonlat else given
-        in_space, extent = given.shape[1] == 3, np.ptp(cloud, axis=0).max()
+        in_space, box = given.shape[1] == 3, bounding_box(cloud)
+        extent = (box[1] - box[0]).max()
         size = None if size is None else as_count(size, "size", least=1)
         if padding is not None and (padding := as_number(padding, "padding")) < 0:
             raise ValueError(f"padding must not be negative, but is {padding}.")
@@ -154,16 +155,15 @@ class Mesh:
             raise ValueError("The points are all the same, so they set no scale. Give a spacing.")
         elif padding is None:
             padding = extent / 2 if in_space else diameter(np.unique(cloud, axis=0))
-        _check_spacing(spacing or extent / MOST_EDGES[2], np.abs(cloud).max() + padding)
+        _check_spacing(spacing or extent / MOST_EDGES[2], np.abs(box).max() + padding)
         if in_space:
-            mesh = cls(*solid(cloud, spacing, padding, size))
+            mesh = cls(*solid(box, len(cloud), spacing, padding, size))
         elif spacing:
-            mesh = cls(*even(cloud, spacing, padding))
+            mesh = cls(*even(cloud, box, spacing, padding))
         else:
             mesh = cls(*graded(cloud, padding, size))
-        shown = unwrapped(given) if lonlat else given
         mesh._axes, mesh._system = axes_of(points), system
-        mesh._focus = np.array([shown.min(axis=0), shown.max(axis=0)])
+        mesh._focus = bounding_box(unwrapped(given)) if lonlat else box
         return mesh
 
     @property
@@ -202,7 +202,7 @@ class Mesh:
     @property
     def mass(self) -> Sparse:
         """The lumped mass matrix C: diagonal, with each vertex's share of the volume."""
-        return sp.diags_array(self._geometry.mass, format="csr").copy()
+        return diagonal(self._geometry.mass.copy())
 
     @property
     def stiffness(self) -> Sparse:
@@ -240,8 +240,8 @@ class Mesh:
         m, width = len(cloud), self.dim + 1
         index = sp.get_index_dtype(maxval=max(len(self), m * width))
         corners, weights = np.empty((m, width), index), np.empty((m, width))
-        self._geometry.locate(np.require(cloud, requirements=["C", "W"]), corners, weights)
-        if (outside := np.flatnonzero(corners[:, 0] < 0)).size:
+        self._geometry.locate(cloud if cloud.flags.carray else cloud.copy(), corners, weights)
+        if (outside := (corners[:, 0] < 0).nonzero()[0]).size:
             found = corners[outside], weights[outside]
             self._geometry.locate_rounded(np.ascontiguousarray(cloud[outside]), *found)
             corners[outside], weights[outside] = found
@@ -255,9 +255,9 @@ class Mesh:
     def _outside_message(self, points: Any, cloud: Floats, outside: Ints) -> str:
         named = is_pandas(points) and len(points) == len(cloud)
         names = points.index[outside] if named else outside
-        which, box = "vertices", (self.vertices.min(axis=0), self.vertices.max(axis=0))
+        which, box = "vertices", bounding_box(self.vertices)
         if self._focus is not None:
-            which, box = "points that it was built around", tuple(self._focus)
+            which, box = "points that it was built around", self._focus
         first, low, high = (
             "(" + ", ".join(f"{x:.10g}" for x in point) + ")" for point in (cloud[outside[0]], *box)
         )
@@ -282,7 +282,8 @@ def _as_cloud(points: ArrayLike, name: str) -> Floats:
 
 
 def _check_spacing(spacing: Any, farthest: Any) -> None:
-    if np.any((spacing > LONGEST) | (spacing < _FINEST * farthest) | (spacing < 1 / LONGEST)):
+    wrong = (spacing > LONGEST) | (spacing < _FINEST * farthest) | (spacing < 1 / LONGEST)
+    if np.count_nonzero(wrong):
         raise ValueError(
             f"A spacing of {listing(np.ravel(spacing))} is out of range: it must lie between "
             f"{1 / LONGEST:g} and {LONGEST:g}, and be at least {_FINEST:g} of the coordinates. "

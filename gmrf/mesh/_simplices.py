@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from gmrf._cached import cached_property
 from gmrf._errors import listing
+from gmrf._kernels import bare_kernel
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.mesh._locator import Locator
 from gmrf.mesh._rounding import allowance
@@ -16,6 +17,7 @@ from gmrf.mesh._rounding import allowance
 _NEGLIGIBLE = 1e-13
 # Lengths from the inverse of this up to it keep every product in the matrices within float64.
 LONGEST = 1e50
+_MIXER = 0x5851F42D4C957F2D  # odd and patternless, so that its wrapped powers make a good hash
 
 
 class Simplices:
@@ -24,22 +26,25 @@ class Simplices:
     def __init__(self, vertices: Floats, cells: Ints) -> None:
         self.vertices, self.cells = vertices, cells
         self.size, self.axes = vertices.shape
-        self.dim = cells.shape[1] - 1
-        self._corners = np.sort(cells, axis=1)
-        self._volumes, self._gradients = _measure(vertices, self._corners)
-        if (flat := np.flatnonzero(~(self._volumes > LONGEST**-self.dim / 10))).size:
+        m, width = cells.shape
+        self.dim = width - 1
+        self._corners, hashes = np.empty_like(cells), np.empty(m, np.int64)
+        _sort_corners(cells, self._corners, hashes)
+        self._volumes, self._gradients = np.empty(m), np.zeros((m, width, self.axes))
+        self.mass: Floats = np.zeros(self.size)
+        scratch = np.empty((width, self.axes)), np.empty(width)
+        _measure(vertices, self._corners, *scratch, self._volumes, self._gradients, self.mass)
+        if (flat := (~(self._volumes > LONGEST**-self.dim / 10)).nonzero()[0]).size:
             raise ValueError(
                 f"These cells have no {('length', 'area', 'volume')[self.dim - 1]}: "
                 f"{listing(flat)}. The first joins vertices {cells[flat[0]].tolist()}. Remove them."
             )
-        shares = np.repeat(self._volumes / (self.dim + 1), self.dim + 1)
-        self.mass: Floats = np.bincount(cells.ravel(), shares, self.size).astype(float, copy=False)
-        if (unused := np.flatnonzero(self.mass == 0)).size:
+        if (unused := (self.mass == 0).nonzero()[0]).size:
             raise ValueError(
                 f"These vertices belong to no cell: {listing(unused)}. Remove them. "
                 "A triangulation leaves out points that repeat."
             )
-        _refuse_repeats(cells, self.size)
+        _refuse_repeats(cells, hashes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Simplices, (self.vertices, self.cells)
@@ -47,20 +52,18 @@ class Simplices:
     @cached_property
     def stiffness(self) -> Sparse:
         """Gᵢⱼ = Σ volume · ∇λᵢ·∇λⱼ over the cells. Rows sum to zero, which gives the diagonal."""
-        gradients, pairs = self._gradients, list(combinations(range(self.dim + 1), 2))
-        couplings = np.array([_dot(gradients[i], gradients[j]) for i, j in pairs])
-        sizes = np.sqrt(_dot(gradients, gradients))
-        for products, (i, j) in zip(couplings, pairs, strict=True):  # a right angle gives exactly 0
-            products *= self._volumes * (np.abs(products) > _NEGLIGIBLE * sizes[i] * sizes[j])
+        pairs = np.array(list(combinations(range(self.dim + 1), 2)))
+        couplings = np.empty((len(pairs), len(self.cells)))
+        _couple(self._volumes, self._gradients, pairs, couplings)
         corners = self._corners.T.astype(sp.get_index_dtype(maxval=self.size), order="C")
-        ends = corners[np.transpose(pairs)].reshape(2, -1)
+        ends = corners[pairs.T].reshape(2, -1)
         half = sp.csr_array((couplings.ravel(), ends), shape=(self.size, self.size))
         edges = half + half.T
-        return edges - sp.diags_array(edges @ np.ones(self.size), format="csr")
+        return edges - diagonal(edges @ np.ones(self.size))
 
     @cached_property
     def _locator(self) -> Locator:
-        return Locator(self.vertices, self._corners, self._gradients.transpose(2, 0, 1))
+        return Locator(self.vertices, self._corners, self._gradients)
 
     def locate(self, points: Floats, corners: Ints, weights: Floats) -> None:
         """Fill in each point's vertices, ascending, and their weights. Outside, the first is −1."""
@@ -73,39 +76,92 @@ class Simplices:
         self._locator.locate(points, corners, weights, slack)
 
 
-def _refuse_repeats(cells: Ints, n: int) -> None:
-    """A cell listed twice would count double. Sums of random tags find one in a single sort."""
-    tags = np.random.default_rng(0).integers(2**61, size=n)
-    sums = sum(tags[corner] for corner in cells.T)
-    ordered = np.sort(sums)
+def diagonal(values: Floats) -> Sparse:
+    """A CSR array that holds ``values`` themselves, in a third of the time of ``diags_array``."""
+    n = len(values)
+    starts = np.arange(n + 1, dtype=sp.get_index_dtype(maxval=n))
+    return sp.csr_array((values, starts[:-1].copy(), starts), shape=(n, n))
+
+
+def _refuse_repeats(cells: Ints, hashes: Ints) -> None:
+    """A cell listed twice would count double. Hashes of the corners find one in a single sort."""
+    ordered = np.sort(hashes)
     for repeated in ordered[1:][ordered[1:] == ordered[:-1]]:
-        first, second = np.flatnonzero(sums == repeated)[:2]
+        first, second = np.flatnonzero(hashes == repeated)[:2]
         if set(cells[first]) == set(cells[second]):
             raise ValueError(f"Cells {first} and {second} join the same vertices. Remove one.")
 
 
-def _dot(a: Floats, b: Floats) -> Floats:
-    """Of vectors whose last two axes are the coordinates and the cells."""
-    return np.einsum("...am,...am->...m", a, b)
+@bare_kernel
+def _sort_corners(cells: Ints, corners: Ints, hashes: Ints) -> None:
+    """Each cell's vertices in ascending order, and a hash of them."""
+    m, width = cells.shape
+    for c in range(m):
+        for j in range(width):
+            vertex = cells[c, j]
+            for i in range(j):
+                corners[c, i], vertex = min(corners[c, i], vertex), max(corners[c, i], vertex)
+            corners[c, j] = vertex
+        mixed = 0
+        for j in range(width):
+            mixed = mixed * _MIXER + corners[c, j]
+        hashes[c] = mixed
 
 
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def _measure(vertices: Floats, cells: Ints) -> tuple[Floats, Floats]:
-    """Each cell's volume (0 if it is flat) and the gradients of its barycentric coordinates.
+@bare_kernel
+def _measure(
+    vertices: Floats,
+    cells: Ints,
+    heights: Floats,
+    squares: Floats,
+    volumes: Floats,
+    gradients: Floats,
+    mass: Floats,
+) -> None:
+    """Each cell's volume (0 if it is flat), its barycentric gradients and its shares of ``mass``.
 
     Gram-Schmidt takes in one edge e at a time. Its part h outside the earlier edges is the new
     vertex's height, so its gradient is h/|h|², and every earlier one loses (∇λ·e) times that.
     """
-    corners = vertices.T.take(cells.T, axis=1).swapaxes(0, 1)
-    volumes, gradients, heights = np.ones(len(cells)), np.zeros(corners.shape), list[Floats]()
-    for j in range(1, len(corners)):
-        height = edge = corners[j] - corners[0]
-        for earlier in heights:
-            height = height - _dot(earlier, height) / _dot(earlier, earlier) * earlier
-        heights.append(height)
-        square = _dot(height, height)
-        volumes *= np.sqrt(square) / j * (square > _NEGLIGIBLE**2 * _dot(edge, edge))
-        gradients[j], along = height / square, _dot(gradients[:j], edge)
-        along[0] += 1  # λ₀ is 1 where the edge starts
-        gradients[:j] -= along[:, None] * gradients[j]
-    return volumes, gradients
+    m, width, d = gradients.shape
+    for c in range(m):
+        volume = 1.0
+        for j in range(1, width):
+            length = square = 0.0
+            for a in range(d):  # the first row of heights holds the edge
+                heights[j, a] = heights[0, a] = vertices[cells[c, j], a] - vertices[cells[c, 0], a]
+                length += heights[0, a] ** 2
+            for i in range(1, j):
+                along = 0.0
+                for a in range(d):
+                    along += heights[i, a] * heights[j, a]
+                for a in range(d):
+                    heights[j, a] -= along / squares[i] * heights[i, a]
+            for a in range(d):
+                square += heights[j, a] ** 2
+            squares[j] = square
+            volume *= np.sqrt(square) / j if square > _NEGLIGIBLE**2 * length else 0.0
+            for a in range(d):
+                gradients[c, j, a] = heights[j, a] / square
+            for i in range(j):
+                along = 1.0 if i == 0 else 0.0  # λ₀ is 1 where the edge starts
+                for a in range(d):
+                    along += gradients[c, i, a] * heights[0, a]
+                for a in range(d):
+                    gradients[c, i, a] -= along * gradients[c, j, a]
+        volumes[c] = volume
+        for j in range(width):
+            mass[cells[c, j]] += volume / width
+
+
+@bare_kernel
+def _couple(volumes: Floats, gradients: Floats, pairs: Ints, couplings: Floats) -> None:
+    """volume · ∇λᵢ·∇λⱼ for each pair and cell. A right angle gives an exact zero."""
+    for c in range(len(volumes)):
+        for p in range(len(pairs)):
+            product = first = second = 0.0
+            for a in range(gradients.shape[2]):
+                u, v = gradients[c, pairs[p, 0], a], gradients[c, pairs[p, 1], a]
+                product, first, second = product + u * v, first + u * u, second + v * v
+            is_oblique = abs(product) > _NEGLIGIBLE * np.sqrt(first) * np.sqrt(second)
+            couplings[p, c] = volumes[c] * product if is_oblique else 0.0

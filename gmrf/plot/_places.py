@@ -130,6 +130,6 @@ def _categories(ax: Axes, index: pd.Index) -> np.ndarray:
     if not ax.has_data() or ax not in _names:
         _names[ax] = {}
     known = _names[ax]
-    places = np.array([known.setdefault(label, len(known)) for label in index])
-    style.name_ticks(ax.xaxis, pd.Index(list(known), tupleize_cols=False), 12)
+    places = np.array([known.setdefault(label, len(known)) for label in index.tolist()])
+    style.name_ticks(ax.xaxis, list(known), 12)
     return places

@@ -22,14 +22,17 @@ def matrix_counts(matrix: Symmetric, side: int, order: Ints | None = None) -> In
 
 
 def window_counts(
-    matrix: Sparse, rows: range, columns: range, height: int, width: int
+    matrix: Sparse, rows: range, columns: range, height: int, width: int, with_peaks: bool
 ) -> tuple[Ints, Floats]:
-    """For each block of a window on a CSR array: its non-zeros, and its value of greatest size."""
+    """For each block of a window on a CSR array: its non-zeros, and any peak that is asked for.
+
+    A peak is the value of greatest size.
+    """
     down = np.arange(len(rows), dtype=np.int32) // height
     across = np.full(matrix.shape[1], -1, np.int32)
     across[columns.start : columns.stop] = np.arange(len(columns), dtype=np.int32) // width
     counts = np.zeros((down[-1] + 1, across[columns[-1]] + 1), np.int64)
-    peaks = np.zeros(counts.shape)
+    peaks = np.zeros(counts.shape if with_peaks else (0, 0))
     _count_matrix(parts(matrix, np.int32), rows.start, down, across, counts, peaks)
     return counts, peaks
 

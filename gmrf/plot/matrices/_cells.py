@@ -69,10 +69,18 @@ def share_norm(shares: Floats) -> LogNorm:
     return LogNorm(min(shares.min(where=shares > 0, initial=1), most / 10), most)
 
 
+class _TicksInView(LogLocator):
+    """LogLocator goes a decade past each end, and even hidden ticks take time to build."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        return ticks[(ticks > min(vmin, vmax) / 1.01) & (ticks < max(vmin, vmax) * 1.01)]
+
+
 def label_shares(bar: Any, rows: int, columns: int) -> None:
     """For the bar of a ``share_norm``."""
     bar.set_label(f"non-zero share of a {rows:,} × {columns:,} block")
-    bar.locator = LogLocator(subs=(1, 2, 5) if bar.norm.vmax < 300 * bar.norm.vmin else (1,))
+    bar.locator = _TicksInView(subs=(1, 2, 5) if bar.norm.vmax < 300 * bar.norm.vmin else (1,))
     bar.formatter = FuncFormatter(_percent)
     bar.minorticks_off()
 

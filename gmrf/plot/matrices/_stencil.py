@@ -50,6 +50,7 @@ def draw_stencil(ax: Any, shown: Arranged, filled: Bools) -> Any:
     inset.imshow(np.ma.masked_equal(values, 0), cells.signed_colours(1), **look)
     inset.set(xticks=[], facecolor="white", navigate=False, in_layout=False)
     inset.grid(False)
+    inset.xaxis.set_visible(False)  # even one without ticks takes time to draw
     inset.set_yticks(range(len(names)), names, size=7 if len(names) < 10 else 5.5)
     inset.tick_params(length=0, pad=2, colors=style.INK)
     inset.spines[:].set_color(style.INK)
@@ -59,7 +60,7 @@ def draw_stencil(ax: Any, shown: Arranged, filled: Bools) -> Any:
         title += f", × {cells.number(unit, 1)}" * bool(unit != 1)
         points = style.side_in_points(ax) * wide / values.shape[1]
         cells.write_numbers(inset, values / unit, (0, 0), scale / unit, points)
-    inset.set_title(title, size=8, pad=3, loc="right", color=style.INK)
+    inset.set_title(title, size=8, pad=3, loc="right", y=1, color=style.INK)
     return inset
 
 

@@ -36,8 +36,8 @@ class MatrixImage(AxesImage):
         self.window: tuple[range, range] | None = None
         self.numbers: list[Any] = []
         self.owns_figure, self.was_drawn, self.margins = False, False, np.zeros(2)
-        of = np.zeros(len(shown.rows)) if shown.groups is None else shown.groups.of
-        self.borders = np.r_[0, np.flatnonzero(np.diff(of)) + 1, len(of)]
+        changes = np.flatnonzero(np.diff(shown.groups.of if shown.groups else []))
+        self.borders = np.r_[0, changes + 1, len(shown.rows)]
 
         height, width = shown.matrix.shape
         ax.add_image(self)
@@ -49,7 +49,7 @@ class MatrixImage(AxesImage):
         if shown.groups:
             for rule, end in ((ax.hlines, width), (ax.vlines, height)):
                 rule(self.borders[1:-1] - 0.5, -0.5, end - 0.5, color="0.35", linewidth=0.6)
-        self.bar = style.colour_bar(ax, self, label)
+        self.bar: Any = None  # it waits for the first colours, since each change draws it anew
         self.inset = None
         self.refresh()
         if max(height, width) > MOST_ENTRIES and values is not False:
@@ -64,6 +64,7 @@ class MatrixImage(AxesImage):
         is_exact = renderer.option_scale_image() or max(self.get_size()) <= cells.MOST_BLOCKS
         if self.get_interpolation() != (wanted := "none" if is_exact else "antialiased"):
             self.set_interpolation(wanted)
+            self.set_interpolation_stage("data" if is_exact else "rgba")  # only colours can blend
         super().draw(renderer, *args, **options)
         self.was_drawn = True
 
@@ -73,12 +74,13 @@ class MatrixImage(AxesImage):
         if (rows, columns) == self.window:
             return
         self.window = rows, columns
-        sides = [_side(len(rows)), _side(len(columns))]
-        counts, peaks = window_counts(self.shown.matrix, rows, columns, *sides)
+        sides = _side(len(rows)), _side(len(columns))
+        has_values = sides == (1, 1) if self.values is None else self.values
+        counts, peaks = window_counts(self.shown.matrix, rows, columns, *sides, has_values)
         while self.numbers:
             self.numbers.pop().remove()
-        if self.values or (sides == [1, 1] and self.values is None):
-            self._show_values(peaks, rows, columns, is_entries=sides == [1, 1])
+        if has_values:
+            self._show_values(peaks, rows, columns, is_entries=sides == (1, 1))
         else:
             self._show_shares(cells.block_shares(counts, (len(rows), len(columns)), sides), *sides)
         top, left = rows.start - 0.5, columns.start - 0.5
@@ -98,7 +100,10 @@ class MatrixImage(AxesImage):
         self.set_data(np.ma.masked_equal(values, 0))
         with self.callbacks.blocked():
             self.set(cmap=cmap, norm=norm)
-        self.bar.update_normal(self)
+        if self.bar is None:
+            self.bar = style.colour_bar(self.axes, self, self.quantity)
+        else:
+            self.bar.update_normal(self)
         self.bar.ax.set_visible(cmap is not _PLAIN)
 
     def _show_values(self, peaks: Floats, rows: range, columns: range, is_entries: bool) -> None:

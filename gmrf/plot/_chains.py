@@ -161,7 +161,7 @@ def _observed(
 
 
 def _draw_values(ax: Axes, index: Any, values: Floats, **options: Any) -> None:
-    places = place_along(ax, drawable_index(pd.Index(index).to_flat_index()))[0]
+    places = place_along(ax, drawable_index(pd.Index(index)))[0]
     order = np.argsort(places, kind="stable")
     look: dict[str, Any] = {"color": style.INK, "marker": ".", "markersize": 2.5, "linestyle": ""}
     look |= options

@@ -25,7 +25,7 @@ _names: WeakKeyDictionary[Axes, dict[Hashable, int]] = WeakKeyDictionary()
 
 def drawable_index(index: pd.Index) -> pd.Index:
     """Periods and dates as timestamps, and numbers in NumPy's types. None may be missing."""
-    index = index.infer_objects()
+    index = index.to_flat_index().infer_objects()
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if index.inferred_type == "date" or index.dtype.kind == "M":

@@ -122,3 +122,11 @@ def test_a_forecast_follows_a_series_whose_dates_are_text(form):
     y, chain = pd.Series(np.arange(12.0), months[:12].strftime(form)), chains.level()
     ax = plot.band(chain.forecast(y, 3), ax=plot.band(chain.smooth(y)))
     assert np.array_equal(np.concatenate([line.get_xdata() for line in ax.lines]), months)
+
+
+def test_a_table_with_several_levels_has_a_place_for_each_row():
+    index = pd.MultiIndex.from_product([["north", "south"], [1, 2]])
+    ax = plot.band(pd.DataFrame({"mean": [3.0, 1, 4, 2], "sd": 1.0}, index=index))
+    assert_allclose(ax.lines[0].get_xydata(), [[0, 3], [1, 1], [2, 4], [3, 2]])
+    names = [name.get_text() for name in ax.get_xticklabels()]
+    assert names == ["north, 1", "north, 2", "south, 1", "south, 2"]

@@ -1,6 +1,7 @@
 """Sample correlations on a graph, and the precisions that small blocks of them give directly."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -78,9 +79,12 @@ class GraphCorrelations:
     def _cliques(self, members: Ints) -> tuple[Ints, Floats]:
         """The entries and the values of S on each row of ``members``. Refuses singular ones."""
         where = self._locate(members)
-        blocks = self.values[where]
+        blocks, size = self.values[where], members.shape[1]
+        with suppress(np.linalg.LinAlgError):  # clears them far more quickly than eigenvalues do
+            np.linalg.cholesky(blocks - 2 * _SINGULAR * size * np.eye(size))
+            return where, blocks
         least = np.linalg.eigvalsh(blocks)[:, 0]
-        if least.min(initial=1) < _SINGULAR * members.shape[1]:
+        if least.min(initial=1) < _SINGULAR * size:
             worst = least.argmin()
             shares = np.abs(np.linalg.eigh(blocks[worst])[1][:, 0])
             raise NotPositiveDefiniteError(

@@ -58,7 +58,8 @@ def _matched(samples: Any, labels: Labels) -> tuple[Floats, Labels]:
     """The samples with a column for each label, in their order, and the labels of the field."""
     if is_table(samples) and (samples := as_pandas(samples)).ndim == 2:
         columns, nodes = as_labels(samples.columns), labels.to_index()
-        by_name = {*map(str, nodes.tolist())} <= {*map(str, columns)}
+        is_same = nodes.dtype == samples.columns.dtype and nodes.equals(samples.columns)
+        by_name = is_same or {*map(str, nodes.tolist())} <= {*map(str, columns)}
         if not by_name and labels.is_default and len(columns) == len(labels):
             return named_samples(samples, "samples")
         if by_name or not (columns.is_default or labels.is_default):

@@ -74,10 +74,10 @@ def from_networkx(G: nx.Graph, engine: str | None) -> GMRF:
     require_type(G, nx.Graph, "G must be a networkx graph")
     labels = as_labels(list(G))
     g = (_moralised if G.is_directed() else _undirected)(G, labels, engine)
-    sizes = _of_nodes(G, _SCALE, 0.0)
+    present = set(chain.from_iterable(map(itemgetter(1), G.nodes(data=True))))
+    sizes = _of_nodes(G, _SCALE, 0.0) if _SCALE in present else np.zeros(0)
     known = description(g)
     known["sizes"] = np.abs(sizes) if sizes.any() else None
-    present = set(chain.from_iterable(map(itemgetter(1), G.nodes(data=True))))
     prior_null, flat = (
         rows and span(rows[0])
         for rows in (_read_rows(G, name, present) for name in ("null", "flat"))
@@ -131,7 +131,7 @@ def _moralised(G: nx.DiGraph, labels: Labels, engine: str | None) -> GMRF:
 
 
 def _of_nodes(G: nx.Graph, key: str, default: float | None, advice: str = "") -> Floats:
-    values = [value for _, value in G.nodes(data=key, default=default)]
+    values = [attributes.get(key, default) for _, attributes in G.nodes(data=True)]
     return _numbers(values, list(G), "Node", key, advice)
 
 

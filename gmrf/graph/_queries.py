@@ -79,4 +79,4 @@ def partial_correlations(g: GMRF) -> Sparse:
             "variables they are fixed or perfectly correlated. For the partial correlations "
             "without the constraints, pass gmrf.GMRF(g.P)."
         )
-    return sp.csr_array(edge_correlations(g) + sp.eye_array(len(g)))
+    return edge_correlations(g) + sp.eye_array(len(g), format="csr")

@@ -68,12 +68,13 @@ def edge_count(g: GMRF) -> int:
 
 
 def edge_correlations(g: GMRF) -> Sparse:
-    """−Pᵢⱼ / √(PᵢᵢPⱼⱼ) on the edges alone, as a COO array. It ignores the constraints."""
-    R, diagonal = edges(g).tocoo(), g.P.diagonal()
+    """−Pᵢⱼ / √(PᵢᵢPⱼⱼ) on the edges alone, as a CSR array. It ignores the constraints."""
+    R, diagonal = edges(g), g._natural.matrix.diagonal()
     root = np.sqrt(diagonal.clip(min=0))
-    bound = root[R.row] * root[R.col]
+    bound = root.repeat(np.diff(R.indptr)) * root[R.indices]
     wrong = np.flatnonzero(np.abs(R.data) > (1 + _ROUNDING) * bound)[:1]
-    involved = np.r_[R.row[wrong], R.col[wrong]] if len(wrong) else np.flatnonzero(diagonal < 0)
+    pair = np.concatenate([R.indptr.searchsorted(wrong, "right") - 1, R.indices[wrong]])
+    involved = pair if len(wrong) else np.flatnonzero(diagonal < 0)
     if len(involved):
         raise NotPositiveDefiniteError(
             "P is indefinite on {variables}, so there are no partial correlations. "

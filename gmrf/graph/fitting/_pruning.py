@@ -15,7 +15,7 @@ from gmrf.linalg import Pattern, from_triangles
 
 def prune(g: GMRF, threshold: float) -> GMRF:
     """See ``GMRF.prune``."""
-    threshold, R, matrix = as_threshold(threshold), edge_correlations(g), g._natural.matrix
+    threshold, R, matrix = as_threshold(threshold), edge_correlations(g).tocoo(), g._natural.matrix
     if not (weak := np.abs(R.data) < threshold).any():
         return g
     mean, P = g.mean(), g.P.copy()

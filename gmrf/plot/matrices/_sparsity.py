@@ -64,7 +64,7 @@ def sparsity(
     title, label = _title(shown), "value" if shown.field is None else "precision"
     if is_partial:
         R = edge_correlations(GMRF(shown.matrix, labels=shown.rows))
-        shown, label = shown._replace(matrix=sp.csr_array(R)), "partial correlation"
+        shown, label = shown._replace(matrix=R), "partial correlation"
     size = (7.3, 6.3) if len(shown.rows) > MOST_BLOCKS else (5.4, 4.4)
     names = shown.groups.names if shown.groups and len(shown.rows) > MOST_NAMES else shown.rows
     is_new, ax = ax is None, style.axes_for(ax, figure_size(names, 1, *size))

@@ -98,7 +98,7 @@ def graph(
     if vmax is None:
         vmax = np.abs(R.data).max() if R.nnz else 1.0
     vmax = as_number(vmax, "vmax", positive=True)
-    places = layout(abs(R.tocsr()), g.labels) if pos is None else _as_places(pos, g)
+    places = layout(abs(R), g.labels) if pos is None else _as_places(pos, g)
 
     gap = spacing(places)
     squares = _above(places, A, gap)

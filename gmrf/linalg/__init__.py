@@ -37,6 +37,7 @@ from gmrf.linalg.matrix import (
     dense,
     dense_gram,
     dense_rows,
+    diagonal_matrix,
     from_entries,
     from_triangles,
     frozen,

@@ -22,13 +22,14 @@ from gmrf._errors import listing
 from gmrf._memory import require_memory
 from gmrf._tables import is_pandas
 from gmrf._types import Floats, Ints, Sparse
+from gmrf.linalg import diagonal_matrix
 from gmrf.mesh._around import MOST_EDGES, even, graded, solid
 from gmrf.mesh._axes import Axes, along, axes_of, cells_by_position
 from gmrf.mesh._domains import bounding_box, diameter
 from gmrf.mesh._globe import on_globe, unwrapped
 from gmrf.mesh._grid import Grid
 from gmrf.mesh._points import LONLAT, coordinate_system, coordinates_of
-from gmrf.mesh._simplices import LONGEST, Simplices, diagonal
+from gmrf.mesh._simplices import LONGEST, Simplices
 
 _FINEST = 1e-12  # a spacing, as a share of the coordinates, that float64 holds to four digits
 
@@ -202,7 +203,7 @@ class Mesh:
     @property
     def mass(self) -> Sparse:
         """The lumped mass matrix C: diagonal, with each vertex's share of the volume."""
-        return diagonal(self._geometry.mass.copy())
+        return diagonal_matrix(self._geometry.mass.copy())
 
     @property
     def stiffness(self) -> Sparse:

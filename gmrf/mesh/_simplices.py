@@ -10,6 +10,7 @@ from gmrf._cached import cached_property
 from gmrf._errors import listing
 from gmrf._kernels import bare_kernel
 from gmrf._types import Floats, Ints, Sparse
+from gmrf.linalg import diagonal_matrix
 from gmrf.mesh._locator import Locator
 from gmrf.mesh._rounding import allowance
 
@@ -59,7 +60,7 @@ class Simplices:
         ends = corners[pairs.T].reshape(2, -1)
         half = sp.csr_array((couplings.ravel(), ends), shape=(self.size, self.size))
         edges = half + half.T
-        return edges - diagonal(edges @ np.ones(self.size))
+        return edges - diagonal_matrix(edges @ np.ones(self.size))
 
     @cached_property
     def _locator(self) -> Locator:
@@ -74,13 +75,6 @@ class Simplices:
         cell = np.median(np.ptp(self.vertices[self.cells], axis=1), axis=0)
         slack = allowance(points, self.vertices, np.abs(self.vertices).max(axis=0), cell)
         self._locator.locate(points, corners, weights, slack)
-
-
-def diagonal(values: Floats) -> Sparse:
-    """A CSR array that holds ``values`` themselves, in a third of the time of ``diags_array``."""
-    n = len(values)
-    starts = np.arange(n + 1, dtype=sp.get_index_dtype(maxval=n))
-    return sp.csr_array((values, starts[:-1].copy(), starts), shape=(n, n))
 
 
 def _refuse_repeats(cells: Ints, hashes: Ints) -> None:

@@ -15,8 +15,7 @@ from gmrf._types import Floats, Ints, Sparse
 from gmrf.field import GMRF, indicators, same_rows
 from gmrf.graph import read_weights, undirected
 from gmrf.inference import Derivative, Parameter, ParametricPrior, Precision, correlation, fraction
-from gmrf.linalg import MatrixBasis, Symmetric, cache_clearers, sparse_gram
-from gmrf.priors._assembly import diagonal
+from gmrf.linalg import MatrixBasis, Symmetric, cache_clearers, diagonal_matrix, sparse_gram
 from gmrf.priors._combinators import ScaledPrior, StackedPrior
 from gmrf.priors._from_field import COMPLEX_STEP, FixedPrior, derivative_of
 from gmrf.priors._prior import prior, quiet_overflow
@@ -37,8 +36,8 @@ class Neighbourhood:
     @cached_property
     def conditional(self) -> MatrixBasis:
         """The basis I, the islands' part of I, D, and D − W with a 1 for each island."""
-        identity, islands = diagonal(np.ones(self.n)), diagonal(self.islands.astype(float))
-        D = diagonal(self.degrees)
+        diagonals = np.ones(self.n), self.islands.astype(float), self.degrees
+        identity, islands, D = map(diagonal_matrix, diagonals)
         return MatrixBasis(identity, islands, D, D + islands - self.W)
 
     @cached_property
@@ -47,7 +46,7 @@ class Neighbourhood:
         A = self.W.copy()
         A.data /= np.repeat(self.degrees, np.diff(A.indptr))
         square = sparse_gram(A, what="A SAR, which joins all neighbours of each node")
-        return MatrixBasis(diagonal(np.ones(self.n)), A + A.T, square)
+        return MatrixBasis(diagonal_matrix(np.ones(self.n)), A + A.T, square)
 
     @cached_property
     def components(self) -> Ints:

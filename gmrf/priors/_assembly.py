@@ -1,17 +1,11 @@
 """Diagonal and banded matrices, whose pattern stays the same whatever their values."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from gmrf._kernels import bare_kernel
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import Floats, Ints
 from gmrf.linalg import Compressed, Symmetric, check_size, intern
-
-
-def diagonal(values: Floats) -> Sparse:
-    steps = np.arange(len(values) + 1, dtype=np.int32)
-    return sp.csr_array((values, steps[:-1].copy(), steps))
 
 
 def empty_matrix(n: int, entries: int) -> Compressed:

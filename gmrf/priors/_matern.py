@@ -17,9 +17,15 @@ from gmrf._memory import require_memory
 from gmrf._types import Floats
 from gmrf.field import GMRF
 from gmrf.inference import EXP, Derivative, Parameter, ParametricPrior, Precision
-from gmrf.linalg import FactoredSolver, MatrixBasis, Symmetric, factorize, sparse_gram
+from gmrf.linalg import (
+    FactoredSolver,
+    MatrixBasis,
+    Symmetric,
+    diagonal_matrix,
+    factorize,
+    sparse_gram,
+)
 from gmrf.mesh import Grid, Mesh
-from gmrf.priors._assembly import diagonal
 from gmrf.priors._prior import prior, quiet_overflow, require_in_range
 
 _families: WeakKeyDictionary[Mesh, dict[int, MatrixBasis]] = WeakKeyDictionary()
@@ -101,13 +107,13 @@ def matern_family(mesh: Mesh, alpha: int) -> MatrixBasis:
     known = _families.setdefault(mesh, {})
     if alpha not in known:
         mass, G = mesh._geometry.mass, mesh._geometry.stiffness
-        basis = [diagonal(mass), G]
+        basis = [diagonal_matrix(mass), G]
         if alpha >= 2:
             basis.append(sparse_gram(G, 1 / mass, "The Matérn prior"))
         if alpha == 3:
             terms = np.diff(G.indptr).take(basis[2].indices).sum(dtype=float)
             require_memory(16 * min(terms, len(mass) ** 2), "The Matérn prior")
-            cube = (basis[2] @ diagonal(0.5 / mass) @ G).T.tocsr()  # the quickest way to sort
+            cube = (basis[2] @ diagonal_matrix(0.5 / mass) @ G).T.tocsr()  # .T sorts quickest
             basis.append(cube + cube.T)
         known[alpha] = MatrixBasis(*basis)
     return known[alpha]

@@ -18,6 +18,7 @@ from gmrf.linalg.matrix._rows import (
     compact,
     counting,
     dense,
+    diagonal_matrix,
     frozen,
     inner,
     parts,

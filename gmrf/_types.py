@@ -1,10 +1,12 @@
-"""Names for the kinds of value that pass between modules."""
+"""Names for the kinds of value that pass between modules, and the precision of their numbers."""
 
 import os
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+EPS = float(np.finfo(np.float64).eps)
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]

@@ -20,7 +20,7 @@ import scipy.sparse as sp
 from gmrf._cached import cached_property
 from gmrf._config import resolve_engine
 from gmrf._labels import Labels
-from gmrf._types import Floats, Sparse
+from gmrf._types import EPS, Floats, Sparse
 from gmrf.field import (
     Constraints,
     Covariance,
@@ -41,7 +41,6 @@ _LINEAR = 1.0  # a step in θ over which the mode moves about linearly
 # may end on this times its square.
 _SLACK, _JUMP = 2e-3, 2.5
 _FEW_COLUMNS = 12
-_EPS = float(np.finfo(float).eps)
 
 
 def newton_for(
@@ -174,7 +173,7 @@ class LaplaceEvidence:
         sizes = inner(mode.natural.matrix.diagonal(), np.abs(split.S[self.gram.pattern.diagonal]))
         sizes += inner(prior.matrix.diagonal(), x**2) + inner(np.abs(mode.weights), eta**2) ** 0.5
         return EvidencePoint(
-            value, np.array(gradient), information, _EPS * sizes, theta, mode, sensitivity
+            value, np.array(gradient), information, EPS * sizes, theta, mode, sensitivity
         )
 
     def value(self, log_likelihood: float, precision: Precision, mode: Mode) -> float:

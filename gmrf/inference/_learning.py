@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmrf._checks import as_number
-from gmrf._types import At, Floats, MatrixLike
+from gmrf._types import EPS, At, Floats, MatrixLike
 from gmrf.field import GMRF, Density, Observation, as_observation, same_rows
 from gmrf.inference._curvature import SHORT_STEP, SMALL_GAIN
 from gmrf.inference._evidence import observed
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NOISE = "noise.var"
-_EPS = float(np.finfo(float).eps)
 _STEP = 2e-5  # of a central difference, near the cube root of the rounding error
 _TRIAL = Effort(1e-2, max_evaluations=40, least_gain=1e-4)
 _TOLERANCE = 1e-4  # in the standard errors that one row would leave
@@ -217,7 +216,7 @@ class FieldEvidence(NamedTuple):
             field = GMRF._solved(posterior.natural, covariance, mean)
         else:  # they were moved along flat directions
             field = GMRF._of(prior.natural.observed(given))
-        return _FieldPoint(value, gradient, information, _EPS * size / _STEP, theta, field)
+        return _FieldPoint(value, gradient, information, EPS * size / _STEP, theta, field)
 
 
 def _explained(F: Floats, data: Observation, posterior: Density) -> Floats:

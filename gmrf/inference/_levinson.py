@@ -6,8 +6,10 @@ Both directions are analytic and take complex numbers, so a complex step differe
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmrf._types import EPS
+
 # What each step down may add to a partial correlation of ±1, which marks a unit root.
-_STEP_ROUNDING = 4 * np.finfo(float).eps
+_STEP_ROUNDING = 4 * EPS
 
 
 def partial_correlations(coef: ArrayLike) -> np.ndarray | None:

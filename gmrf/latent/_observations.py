@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gmrf._checks import require_type
-from gmrf._types import Bools, Floats, Sparse
+from gmrf._types import EPS, Bools, Floats, Sparse
 from gmrf.inference import (
     ROW_OPTIONS,
     Family,
@@ -159,5 +159,5 @@ def _by_name(covariates: Covariates, X: Sparse) -> dict[str, Floats]:
 def _reach(X: Sparse) -> float:
     """The sd of η at the covariates' centre, if each of them moves η by about one."""
     squares = np.square(X.sum(axis=0) / X.shape[0])
-    spreads = np.maximum((X * X).sum(axis=0) / X.shape[0] - squares, np.finfo(float).eps * squares)
+    spreads = np.maximum((X * X).sum(axis=0) / X.shape[0] - squares, EPS * squares)
     return float(np.sqrt(1 + (squares[spreads > 0] / spreads[spreads > 0]).sum()))

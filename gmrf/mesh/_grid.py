@@ -12,11 +12,9 @@ import scipy.sparse as sp
 from gmrf._cached import cached_property
 from gmrf._kernels import bare_kernel
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import EPS, Floats, Ints, Sparse
 from gmrf.mesh._locator import ON_BORDER
 from gmrf.mesh._rounding import allowance
-
-_EPS = np.finfo(float).eps
 
 
 class Grid:
@@ -73,7 +71,7 @@ class Grid:
     def locate(self, points: Floats, corners: Ints, weights: Floats) -> None:
         """Fill in each point's vertices, ascending, and their weights. Outside, the first is −1."""
         shape = np.array(self.shape)
-        slack = ON_BORDER + 4 * _EPS * (np.abs(self.origin) / self.spacing + shape)
+        slack = ON_BORDER + 4 * EPS * (np.abs(self.origin) / self.spacing + shape)
         axes = shape, _strides(self.shape), self.origin, self.spacing, slack
         _locate(points, *axes, np.empty(self.dim), corners, weights)
 

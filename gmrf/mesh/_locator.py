@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gmrf._kernels import bare_kernel, helper, parallel, thread_count
-from gmrf._types import Floats, Ints
+from gmrf._types import EPS, Floats, Ints
 
-_EPS = np.finfo(float).eps
 ON_BORDER = 1e-9  # of a cell's size: a computed point may miss its edge by this much
 _POINTS_A_JOB = 2**15
 _FEW_POINTS = 500  # sorting fewer costs more than it saves
@@ -124,7 +123,7 @@ def _bound(tree: BoxTree, cells: Cells) -> None:
             for j in range(1, width):
                 x = cells.coordinates[c, j, a]
                 low, high = min(low, x), max(high, x)
-            rounding = max(rounding, ON_BORDER * (high - low) + 8 * _EPS * abs(first))
+            rounding = max(rounding, ON_BORDER * (high - low) + 8 * EPS * abs(first))
         cells.reach[c] += rounding
     for node in range(len(counts) - 1, -1, -1):
         for a in range(d):

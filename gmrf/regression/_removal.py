@@ -6,10 +6,10 @@ A sum keeps an error of about ε times the most that it has held, which ``Statis
 import numpy as np
 
 from gmrf._errors import listing
+from gmrf._types import EPS
 from gmrf.regression._posterior import Posterior
 from gmrf.regression._solution import Solution
 from gmrf.regression.data import (
-    EPS,
     FEW_FEATURES,
     NOTHING_LEFT,
     Statistics,

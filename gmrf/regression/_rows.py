@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from gmrf._cached import cached_property
 from gmrf._errors import ConvergenceError
-from gmrf._types import Floats
+from gmrf._types import EPS, Floats
 from gmrf.linalg import (
     PRODUCT_COST,
     FactoredSolver,
@@ -22,7 +22,7 @@ from gmrf.linalg import (
 from gmrf.regression._prior import Prior
 from gmrf.regression._solution import Solution
 from gmrf.regression._system import System
-from gmrf.regression.data import CANCELLED, EPS, Batch, Statistics
+from gmrf.regression.data import CANCELLED, Batch, Statistics
 
 # Unlike Cholesky, the SVD loses the digits by which one column's range exceeds the median.
 _MOST_RANGE_RATIO = 1e4

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from gmrf._cached import cached_property
 from gmrf._errors import NotPositiveDefiniteError
-from gmrf._types import Floats
+from gmrf._types import EPS, Floats
 from gmrf.linalg import (
     IterativeSolver,
     Solver,
@@ -27,7 +27,7 @@ from gmrf.linalg import (
 )
 from gmrf.regression._prior import Prior
 from gmrf.regression._solution import Linear, Solution
-from gmrf.regression.data import CANCELLED, EPS, Batch, Residuals, Statistics
+from gmrf.regression.data import CANCELLED, Batch, Residuals, Statistics
 
 _ROUNDING = 1e-14  # of a sum of squares, against its largest term
 # The rounding of each residual: against the terms of a solved prediction, and against y's level.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gmrf._types import Floats
+from gmrf._types import EPS, Floats
 from gmrf.chains._covariance import is_diagonal
 from gmrf.chains._model import StateSpace, pattern_of
 from gmrf.chains._parameters import Parameters
@@ -16,7 +16,6 @@ from gmrf.inference import Parameter
 
 _MOST_ROUNDING = 1e-3  # with more allowed, a search would stop where real gains are left
 _STEP = 2e-5  # of a central difference, which balances its bias and its rounding
-_EPS = float(np.finfo(float).eps)
 _THROUGH_NOISE = {"observation", "observation_offset", "noise_corr"}  # whose scores invert R
 
 
@@ -85,7 +84,7 @@ class ChainLikelihood:
             value = self._value(theta)
         if self._differenced:
             gradient[self._differenced] = differenced(self._value, theta, self._differenced)
-            noise = rounding / 10 + _EPS * (abs(value) + self.y.size)
+            noise = rounding / 10 + EPS * (abs(value) + self.y.size)
             rounding = min(max(rounding, noise / _STEP), _MOST_ROUNDING)
         return value, gradient, None, rounding
 
@@ -127,4 +126,4 @@ def _rounding(y: Floats) -> float:
     level = np.fmax.reduce(np.abs(y), axis=0, initial=0)
     step = np.fmax.reduce(np.abs(np.diff(y, axis=0)), axis=0, initial=0)
     ratio = float((level / np.where(step > 0, step, np.inf)).max())
-    return min(10 * _EPS * ratio * y.size**0.5, _MOST_ROUNDING)
+    return min(10 * EPS * ratio * y.size**0.5, _MOST_ROUNDING)

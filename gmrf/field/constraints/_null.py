@@ -8,11 +8,9 @@ from gmrf._checks import as_floats, as_sparse, require_shape
 from gmrf._errors import listing
 from gmrf._kernels import bare_kernel
 from gmrf._labels import Labels
-from gmrf._types import Bools, Floats, Ints, MatrixLike, Sparse
+from gmrf._types import EPS, Bools, Floats, Ints, MatrixLike, Sparse
 from gmrf.field.constraints._subspace import RANK, ROUNDING, indicators, span, with_rows
 from gmrf.linalg import Symmetric, row_norms, selection
-
-_EPS = float(np.finfo(float).eps)
 
 
 def null_spaces(
@@ -88,5 +86,5 @@ def _mark_balanced(indptr: Ints, values: Floats, diagonal: Floats, balanced: Boo
         for p in range(indptr[i], indptr[i + 1]):
             total += values[p]
             positive += values[p] > 0
-        rounding = _EPS * (indptr[i + 1] - indptr[i] + 8) * diagonal[i]
+        rounding = EPS * (indptr[i + 1] - indptr[i] + 8) * diagonal[i]
         balanced[i] = diagonal[i] > 0 and positive == 1 and abs(total) <= rounding

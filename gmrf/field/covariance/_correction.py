@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from gmrf._cached import cached_property
 from gmrf._errors import NotPositiveDefiniteError
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import EPS, Floats, Ints, Sparse
 from gmrf.field._natural import Natural
 from gmrf.field.constraints import anchors, span
 from gmrf.linalg import (
@@ -38,7 +38,6 @@ SINGULAR_ON_SUPPORT = "P is singular on the support, or so nearly that no digits
 
 # Floats in one block of rows.
 _CHUNK = 2**22
-_EPS = float(np.finfo(float).eps)
 # Past this condition number of M, the constraints are made orthonormal at the price of new solves.
 _MOST_CONDITION = 1e6
 # Constraints whose correlation matrix has no eigenvalue under this gain nothing from that.
@@ -201,7 +200,7 @@ def _whitening(S: Any) -> _Whitening | None:
         values, vectors = np.linalg.eigh(blocks)
         clear = values[:, 0] > _CLEAR
         values[clear], vectors[clear] = 1, np.eye(values.shape[1])
-        values = np.maximum(values, _EPS * values[:, -1:])
+        values = np.maximum(values, EPS * values[:, -1:])
         logdets.extend(-np.log(values[~clear]).sum(axis=1) / 2)
         return vectors.transpose(0, 2, 1) / np.sqrt(values)[:, :, None]
 
@@ -295,7 +294,7 @@ def of_variances(
 
     Each anchor gets the precision that it has under them. Then P̃⁻¹ is of the size of Σ.
     """
-    weights = 1 / np.maximum(var, _EPS * error)
+    weights = 1 / np.maximum(var, EPS * error)
     anchored = anchors(sp.csr_array(first.gain().T), weights)
     return _released(natural, first.rows[: first.count], anchored, weights, np.inf, 0)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmrf._types import Floats, Sparse
+from gmrf._types import EPS, Floats, Sparse
 from gmrf.field import Covariance
 from gmrf.inference import bent
 from gmrf.linalg import Gram, selection
@@ -72,7 +72,7 @@ class Skewness(NamedTuple):
         columns = self.covariance.solve(selection(np.arange(self.first_flat, n), n).T.toarray())
         sds = np.sqrt(columns[self.first_flat :].diagonal())
         values, axes = np.linalg.eigh(columns[self.first_flat :] / np.outer(sds, sds))
-        kept = values > p * np.finfo(float).eps
+        kept = values > p * EPS
         loadings = columns / sds @ (axes[:, kept] / np.sqrt(values[kept]))  # on white variables
         gains, axes = np.linalg.eigh(
             _pair_sum(self.gram.A @ loadings / self.sd[:, None], self.skewness) / 2

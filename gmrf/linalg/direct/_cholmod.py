@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from gmrf._cached import cached_property
 from gmrf._kernels import serial_blas
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Sparse
+from gmrf._types import EPS, Floats, Sparse
 from gmrf.linalg.direct._engine import TOO_LARGE, Analysis, PivotError, Triangle
 from gmrf.linalg.direct._lookup import locate
 from gmrf.linalg.direct._supernodal import SupernodalAnalysis
@@ -110,7 +110,7 @@ class CholmodTriangle(Triangle):
 
     def __init__(self, analysis: CholmodAnalysis, factor: Any, scale: Floats) -> None:
         self._analysis, self._factor, self._scale = analysis, factor, scale
-        self._complains = not factor.rcond > 4 * analysis.n * np.finfo(float).eps
+        self._complains = not factor.rcond > 4 * analysis.n * EPS
 
     def logdet(self) -> float:
         return float(self._factor.logdet() - 2 * np.log(self._scale).sum())

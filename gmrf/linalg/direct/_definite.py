@@ -11,11 +11,9 @@ import numpy as np
 
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._kernels import bare_kernel
-from gmrf._types import Floats, Ints
+from gmrf._types import EPS, Floats, Ints
 from gmrf.linalg.direct._engine import Analysis, PivotError, Triangle
 from gmrf.linalg.matrix import Symmetric, cache_clearers
-
-EPS = float(np.finfo(float).eps)
 
 # An eigenvalue of S under 1e-13 leaves too few digits. A long row's own rounding can be larger.
 _ROUNDING_TERMS = 450

@@ -22,6 +22,7 @@ from gmrf._kernels import (
     linked,
     multiply,
 )
+from gmrf._types import EPS
 from gmrf.linalg.incremental._nodes import (
     ENTRY,
     EXTRA_ROWS,
@@ -37,7 +38,7 @@ from gmrf.linalg.incremental._nodes import (
 )
 
 # The probes fall short of their variance by this factor about once in a million tries.
-_ROUNDING = 64 * float(np.finfo(float).eps)
+_ROUNDING = 64 * EPS
 TINY = 1e-300
 _BYTE_SD = math.sqrt((256**2 - 1) / 12)
 _BLOCK = 96  # columns factorized at a time

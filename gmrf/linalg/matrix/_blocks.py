@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from gmrf._memory import require_memory
-from gmrf._types import Floats, Ints, Sparse
+from gmrf._types import EPS, Floats, Ints, Sparse
 from gmrf.linalg.matrix._rows import compact
 
 OVERLAPPING = "Overlapping constraints and null directions are dense work."
 # Relative to the numbers that made it, an entry this small is what rounding left of a zero.
-ENTRY_ROUNDING = 4 * float(np.finfo(float).eps)
+ENTRY_ROUNDING = 4 * EPS
 
 
 def square_blocks(M: Any) -> Iterator[tuple[Ints, Floats]]:

@@ -8,12 +8,12 @@ import scipy.sparse as sp
 
 from gmrf._cached import cached_property
 from gmrf._kernels import bare_kernel
-from gmrf._types import Bools, Floats, Ints, Sparse
+from gmrf._types import EPS, Bools, Floats, Ints, Sparse
 from gmrf.linalg.matrix._pattern import Pattern, intern, structure
 from gmrf.linalg.matrix._rows import Compressed, frozen, parts
 
 MOST_ENTRIES = 2**31 - 1
-_ROUNDING = 16 * float(np.finfo(float).eps)  # of the sum of a row, against its diagonal
+_ROUNDING = 16 * EPS  # of the sum of a row, against its diagonal
 _CLEAR = 1e-6  # a share of the diagonal that is clearly more than rounding
 
 

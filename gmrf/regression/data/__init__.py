@@ -22,7 +22,6 @@ from gmrf.regression.data._rows import (
     stacked,
 )
 from gmrf.regression.data._statistics import (
-    EPS,
     NOTHING_LEFT,
     Statistics,
     lost_in_removal,

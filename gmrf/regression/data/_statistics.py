@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gmrf._cached import cached_property
-from gmrf._types import Floats, Ints
+from gmrf._types import EPS, Floats, Ints
 from gmrf.linalg import column_sums, dense, scale_both, sparse_gram, spread
 from gmrf.regression.data._residuals import CANCELLED, Residuals, close_fit
 from gmrf.regression.data._rows import FEW_VALUES, Batch, row_blocks, shifted
@@ -20,7 +20,6 @@ from gmrf.regression.data._sums import (
     target_sums,
 )
 
-EPS = float(np.finfo(float).eps)
 NOTHING_LEFT = 1e-12  # of a sum that was added and subtracted in different batches
 _LEAST_OF_Y = 1e-4  # of its peak, which keeps a limit on Σwxy above that sum's rounding
 _PLAIN_REMAINDER = 1e-8  # of a sum of squares; too much to be the rounding of a removal

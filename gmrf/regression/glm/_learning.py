@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import block_diag
 
-from gmrf._types import Bools, Floats, Ints
+from gmrf._types import EPS, Bools, Floats, Ints
 from gmrf.inference import Likelihood, Parameter, Scored, Scoring, WeightedRows, fisher_scoring
 from gmrf.linalg import row_products
 from gmrf.regression._solution import Solution
@@ -136,7 +136,7 @@ def _scores(
 
     def information(which: Ints) -> Floats:
         groups, others = which[which < count], which[which >= count] - count
-        C = own[np.ix_(others, others)] + np.finfo(float).eps * np.eye(len(others))
+        C = own[np.ix_(others, others)] + EPS * np.eye(len(others))
         if not len(groups):
             return C
         B = parts.information(groups, parts.penalties, parts.gamma, prior.ranks)

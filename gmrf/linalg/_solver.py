@@ -56,9 +56,9 @@ class Solver(ABC):
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """From N(0, P⁻¹), one a column."""
 
-    @abstractmethod
     def forms(self, A: Any) -> Floats:
         """aᵀP⁻¹a for each row of a dense or CSR array."""
+        return np.concatenate([np.einsum("ij,ij->j", B, self.solve(B)) for _, B in dense_blocks(A)])
 
     @abstractmethod
     def estimate_diagonal(self, samples: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

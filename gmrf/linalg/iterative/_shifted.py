@@ -1,13 +1,12 @@
 """c(P + E), by a few solves with a factor of P, where E is small beside P."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from gmrf._types import Floats
-from gmrf.linalg._solver import FactoredSolver, Solver, dense_blocks
-from gmrf.linalg.matrix import inner, row_products
+from gmrf.linalg._solver import FactoredSolver, Solver
+from gmrf.linalg.matrix import inner
 
 _FEW_SOLVES = 16  # more cost as much as another factor
 _TOLERANCE = 1e-10
@@ -52,9 +51,6 @@ class ShiftedSolver(Solver):
             term = (0.5 / k - 1) * self._base.solve(self._shift(term))
             total = total + term
         return total / np.sqrt(self._c)
-
-    def forms(self, A: Any) -> Floats:
-        return np.concatenate([row_products(B.T, self.solve(B).T) for _, B in dense_blocks(A)])
 
     def affords(self, solves: int) -> bool:
         return solves <= _FEW_SOLVES

@@ -8,7 +8,7 @@ import numpy as np
 from gmrf._errors import ConvergenceError, NotPositiveDefiniteError
 from gmrf._types import Floats, Ints
 from gmrf.linalg._random import standard_normal
-from gmrf.linalg._solver import USE_ESTIMATE, Solver, dense_blocks
+from gmrf.linalg._solver import USE_ESTIMATE, Solver
 from gmrf.linalg.iterative import _krylov
 from gmrf.linalg.iterative._estimate import SampledForms, rao_blackwell
 from gmrf.linalg.iterative._operator import PreconditionedOperator
@@ -83,7 +83,7 @@ class IterativeSolver(Solver):
 
     def forms(self, A: Any) -> Floats:
         self._afford(A.shape[0])
-        return np.concatenate([np.einsum("ij,ij->j", B, self.solve(B)) for _, B in dense_blocks(A)])
+        return super().forms(A)
 
     def affords(self, solves: int) -> bool:
         return solves <= _MANY_SOLVES or solves * self.system.work <= _MUCH_WORK

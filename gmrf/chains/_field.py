@@ -1,5 +1,7 @@
 """A chain over T steps as a field with a banded precision."""
 
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import block_diag
 
 from gmrf._errors import NotPositiveDefiniteError
+from gmrf._labels import Labels
 from gmrf._memory import require_memory
 from gmrf._types import Floats, Ints, Sparse
 from gmrf.chains._covariance import require_definite, standardized
@@ -47,7 +50,7 @@ def prior(model: StateSpace, steps: int, index: Any = None, *, observed: bool = 
         paths = None if any(one is None for one in spaces) else block_diag(*spaces)[order]
     else:
         P, J, paths = _of_states(model, steps, observed)
-    labels = None if index is None else [(t, model.states[i]) for t in index for i in kept]
+    labels = None if index is None else _labels(index, [model.states[i] for i in kept])
     null_space = None if paths is None or not paths.size else paths
     return GMRF((P + P.T) / 2, J, labels=labels, null_space=null_space)
 
@@ -64,6 +67,13 @@ def posterior(model: StateSpace, rows: Observations, index: Any = None) -> "GMRF
         field = field.observe(y[noisy], A[noisy], noise_var=noise_var[noisy])
     exact = ~(noisy | np.isnan(y))
     return field.constrain(A[exact], y[exact])
+
+
+def _labels(index: Any, states: list[str]) -> Any:
+    """Pairs (t, state), listed when first needed. A field must see repeated ones to refuse them."""
+    if not getattr(index, "is_unique", True):
+        return list(product(index, states))
+    return Labels(len(index) * len(states), partial(product, index, states))
 
 
 def _lagged(model: StateSpace) -> tuple[list[ChainPart], Ints]:

@@ -30,7 +30,7 @@ Planner = Callable[[Tasks, Ints, Ints], Schedule]
 
 _MOST_COLUMNS = 96
 _MOST_JOB = 4 * 10**9  # flops that Ctrl-C may have to wait for
-_SCHEDULING = 6  # times the cost of waking threads, to share a tree of fronts among them
+_SCHEDULING = 6  # times the cost of waking threads, to share a solve's fronts among them
 _TINY = 2**12  # entries, under which every pass is one task, and no product goes to BLAS
 
 
@@ -71,7 +71,7 @@ class SupernodalAnalysis(Analysis):
 
     def _fitting(self, planner: Planner, output: int, what: str) -> Schedule:
         """For as many of today's threads as fit in memory beside ``output`` more floats."""
-        threads = threads_for((self.flops + 1000 * self.n) / _SCHEDULING)
+        threads = threads_for(self.flops + 1000 * self.n)
         if self.stored > 2**21:
 
             def size(threads: int) -> int:

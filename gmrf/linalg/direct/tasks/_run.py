@@ -37,8 +37,8 @@ def _run(schedule: Schedule, runner: Runner) -> None:
         memory[LOW], memory[HIGH] = address + 16, address + memory.nbytes
         runner(Slots(memory, schedule.home, schedule.offset, memory), schedule.jobs[0])
     else:
-        flow = Dataflow(schedule, runner)
-        together(flow.work, flow.stop, schedule.tasks.threads)
+        flow, parts = Dataflow(schedule, runner), sum(job[3] for job in schedule.jobs)
+        together(flow.work, flow.stop, min(schedule.tasks.threads, parts))
 
 
 class Dataflow:

@@ -18,6 +18,7 @@ _SUSPICIOUS_PIVOT = 1e-9
 # would save a few dozen microseconds at best.
 _BRIEF = 4e6
 _THREADED_SOLVE = 1024  # entries, from which it uses them for a triangular solve
+_SMALL = 64  # variables, under which inverting L takes microseconds
 
 
 def dense_solver(P: Floats, engine: str) -> FactoredSolver:
@@ -47,7 +48,7 @@ class _DenseSolver(FactoredSolver):
             return blas.dtrsm(1.0, self._L, B.T, side=1, lower=True, trans_a=not transposed).T
 
     def forms(self, A: Any) -> Floats:
-        if not isinstance(A, np.ndarray) or len(A) < 4 * self.n:
+        if not isinstance(A, np.ndarray) or len(A) < self.n * (1 if self.n < _SMALL else 4):
             return super().forms(A)
         halves = A @ self._root.T  # several times quicker than solving
         return np.einsum("ij,ij->i", halves, halves)

@@ -123,17 +123,17 @@ def require_finite(values: Floats, what: str) -> None:
         raise ValueError(f"{what} overflows float64. Change the units, so that it is nearer to 1.")
 
 
-def as_sparse(matrix: MatrixLike, name: str) -> Sparse:
-    """A new finite float64 CSR array, sorted and without duplicates, from any 2-D matrix."""
+def as_sparse(matrix: MatrixLike, name: str, kind: Any = sp.csr_array) -> Sparse:
+    """A new finite float64 array of that kind, sorted, without duplicates, from any 2-D matrix."""
     if not (is_sparse := sp.issparse(matrix)):
         matrix = as_floats(matrix, name)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be 2-D, but has shape {matrix.shape}.")
     if not is_sparse:
-        return sp.csr_array(matrix)
+        return kind(matrix)
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {matrix.dtype.name}.")
-    result = sp.csr_array(_checked_copy(matrix, name))
+    result = kind(_checked_copy(matrix, name))
     result.sum_duplicates()
     if not np.isfinite(result.data).all():
         entries = result.tocoo()

@@ -127,7 +127,7 @@ class Factor:
         if not sp.issparse(C) or C.ndim == 1:
             C = as_floats(C, "C")
             C = C[:, None] if C.ndim == 1 else C
-        C = as_sparse(C, "C").tocsc()
+        C = as_sparse(C, "C", sp.csc_array)
         require_shape(C, "C", (self.n,), (self.n, "k"))
         return self._updated(C.T) if C.nnz else self
 

@@ -91,6 +91,8 @@ class Moments(MultivariateNormal):
         return self._block(selected.indices, selected.indices)
 
     def _block(self, rows: Ints, columns: Ints) -> Floats:
+        if len(self) > 4 * len(columns) + 32:  # `take` copies whole rows, or the whole matrix
+            return self._matrix[rows[:, None], columns]
         return self._matrix.take(rows, axis=0).take(columns, axis=1)
 
     @cached_property

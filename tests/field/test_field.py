@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -291,3 +292,21 @@ def test_a_table_as_the_pattern_of_selected_cov_goes_by_label():
     pattern = pd.DataFrame(0, index=list("cab"), columns=list("bca"))
     pattern.loc["a", "c"] = 1
     close(field.selected_cov(pattern).toarray(), [[0, 0, 0.25], [0, 0, 0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("is_derived", [False, True])
+def test_a_few_of_many_moments_take_memory_only_for_themselves(is_derived):
+    n, at = 600, np.arange(590, 0, -30)
+    cov = 0.5 ** np.abs(np.subtract.outer(range(n), range(n)))
+    moments = Moments(np.zeros(n), cov)
+    moments = moments.marginal(range(n)) if is_derived else moments  # stored by rows instead
+
+    def blocks():
+        return moments.marginal(at).cov(), moments.cov(at=at)
+
+    blocks()  # compiling allocates too
+    tracemalloc.start()
+    found, peak = blocks(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found, [cov[np.ix_(at, at)]] * 2)
+    assert peak < 8 * len(at) * n / 2

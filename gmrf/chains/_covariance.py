@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from gmrf._errors import NotPositiveDefiniteError
 from gmrf._types import Floats
@@ -86,6 +87,14 @@ def root(cov: Floats) -> Floats:
     L = std[..., None] * corr
     used = L.any(axis=tuple(range(L.ndim - 1)))
     return L if used.all() else L[..., used]
+
+
+def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
+    """As NumPy's ``eigh``, whose own checks outweigh a small matrix."""
+    values, vectors, failed = dsyevd(symmetric, lower=1)
+    if failed:
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+    return values, vectors
 
 
 def _cholesky(stack: Floats) -> np.ndarray | None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg.lapack import dsyevd
 
 from gmrf._types import Bools, Floats
+from gmrf.chains._covariance import eigen
 from gmrf.chains._model import StateSpace
 from gmrf.chains._parameters import NamedValue, Parameters
 from gmrf.chains.forms import model_generator
@@ -85,7 +85,7 @@ def loadings(H: Floats, free: Bools, y: Floats, series: Floats, state: Floats) -
     rest, found = scores.T @ scores, H.copy()
     for j in np.flatnonzero(free.any(axis=0)):
         loaded = free[:, j] | (H[:, j] != 0)
-        values, vectors, _ = dsyevd(rest * np.outer(loaded, loaded), lower=1)
+        values, vectors = eigen(rest * np.outer(loaded, loaded))
         column = vectors[:, -1] * np.sqrt(abs(values[-1]))
         rest -= _DEFLATION * np.outer(column, column)
         fixed = H[:, j] * ~free[:, j]

@@ -6,11 +6,11 @@ from operator import call
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg.lapack import dsyevd
 
 from gmrf._kernels import parallel, serial_blas, thread_count
 from gmrf._memory import require_memory
 from gmrf._types import Floats
+from gmrf.chains._covariance import eigen
 from gmrf.chains._model import StateSpace
 from gmrf.chains.kalman import _root_smoother
 from gmrf.chains.kalman._filter import Filter, Start, blas_guard, new_trace, transposed_dynamics
@@ -142,7 +142,7 @@ def _posterior_start(run: Filter, message: Message) -> tuple[Floats, Floats]:
         return mean, spread
     B = run.belief.loading.dot(spread)
     NB = message.N.dot(B)
-    values, vectors, _ = dsyevd(np.eye(len(B)) - B.T.dot(NB), lower=1)
+    values, vectors = eigen(np.eye(len(B)) - B.T.dot(NB))
     shrinkage = np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))
     message.S[:] = NB.dot(vectors) / shrinkage
     message.N[:] += message.S.dot(message.S.T)

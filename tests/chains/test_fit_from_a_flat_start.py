@@ -117,3 +117,15 @@ def test_a_first_row_that_just_fixes_the_states_is_given(free):
     assert_allclose(fitted.fit_report.loglik, top, rtol=1e-10)
     for step in 1e-3 * np.eye(H.size).reshape(-1, *H.shape):
         assert max(given_the_first_row(fitted.observation + s * step) for s in (1, -1)) < top
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_loadings_reach_their_maximum_while_the_noise_vanishes(seed):
+    """Steps with a drift leave no room for noise, so HHᵀ is their mean square."""
+    steps = np.random.default_rng(seed).normal(0.8, 0.7, (200, 2)) @ [[1.0, 0.6], [0.0, 0.7]]
+    y = 800 + np.r_[np.zeros((1, 2)), steps.cumsum(axis=0)]
+    chain = MarkovChain(np.eye(2), np.eye(2), np.eye(2), [0.1, 0.1])
+    fitted = chain.fit(y, {"observation": np.tri(2, dtype=bool), "noise_var": True})
+    H = fitted.observation
+    assert fitted.converged and len(fitted.fit_report.at_bound) == 2
+    assert_allclose(H @ H.T, steps.T @ steps / len(steps), rtol=1e-3)

@@ -9,13 +9,14 @@ from gmrf._types import EPS, Floats
 from gmrf.chains._covariance import is_diagonal
 from gmrf.chains._model import StateSpace, pattern_of
 from gmrf.chains._parameters import Parameters
-from gmrf.chains.fitting._unknowns import Unknown
+from gmrf.chains.fitting._unknowns import FreeEntries, Unknown
 from gmrf.chains.forms import TimedChain, settle, through_start
 from gmrf.chains.kalman import Observations, rows_of, score
 from gmrf.inference import Parameter
 
 _MOST_ROUNDING = 1e-3  # with more allowed, a search would stop where real gains are left
 _STEP = 2e-5  # of a central difference, which balances its bias and its rounding
+_HARMLESS = 1e-7  # an error of a slope, under what a search asks for
 _THROUGH_NOISE = {"observation", "observation_offset", "noise_corr"}  # whose scores invert R
 
 
@@ -44,7 +45,13 @@ class ChainLikelihood:
         self._settling = any(one.kind == "stationary" for one in model.components)
         self._moving = "transition" in freed or not all(part.exact for part in parts)
         self._same_rows = diagonal and not freed & {"observation_offset", "noise_corr"}
-        self.rounding = _rounding(y)
+        self._independent = diagonal and "noise_corr" not in freed
+        inverting = _THROUGH_NOISE if self._independent else _THROUGH_NOISE | {"noise_var"}
+        self._inverting = [one for one in self._exact if inverting.intersection(one[0].fields)]
+        level = np.fmax.reduce(np.abs(y), axis=0, initial=0)
+        step = np.fmax.reduce(np.abs(np.diff(y, axis=0)), axis=0, initial=0)
+        self.rounding = _rounding(y, level, step)
+        self._errors = EPS * len(y) * level * np.where(step > 0, step, level)  # times R
 
     @property
     def is_plain(self) -> bool:
@@ -77,19 +84,37 @@ class ChainLikelihood:
         return TimedChain(model, () if self.dt is None else self.named(theta), start, self.dt)
 
     def __call__(self, theta: Floats) -> tuple[float, Floats, None, float]:
-        gradient, rounding = np.empty(len(theta)), self.rounding
+        gradient, rounding, chain = np.empty(len(theta)), self.rounding, self.chain(theta)
         if self._exact or not self._differenced:
-            value = self._score(theta, gradient)
+            value = self._score(chain, theta, gradient)
         else:
-            value = self._value(theta)
-        if self._differenced:
-            gradient[self._differenced] = differenced(self._value, theta, self._differenced)
-            noise = rounding / 10 + EPS * (abs(value) + self.y.size)
-            rounding = min(max(rounding, noise / _STEP), _MOST_ROUNDING)
+            value = chain.log_likelihood(self.y)
+        error = (rounding / 10 + EPS * (abs(value) + self.y.size)) / _STEP  # of a difference
+        if coordinates := self._differenced + self._inexact(chain.model, error):
+            gradient[coordinates] = differenced(self._value, theta, coordinates)
+            rounding = min(max(rounding, error), _MOST_ROUNDING)
         return value, gradient, None, rounding
 
-    def _score(self, theta: Floats, gradient: Floats) -> float:
-        model, _, start, _ = self.chain(theta)
+    def _inexact(self, model: StateSpace, allowed: float) -> list[int]:
+        """The coordinates whose scores lose more than that, as a noise variance nears zero.
+
+        They divide y − Hx by it, and that has the rounding of y.
+        """
+        if not self._inverting:
+            return []
+        noise = model.noise_var.diagonal(0, 1, 2).min(axis=0)
+        if not np.count_nonzero(lost := self._errors > max(allowed, _HARMLESS) * noise):
+            return []
+        found = []
+        for part, span in self._inverting:
+            if self._independent and isinstance(part, FreeEntries):
+                found += (span.start + np.flatnonzero(lost[part.mask.nonzero()[0]])).tolist()
+            else:
+                found += range(span.start, span.stop)
+        return found
+
+    def _score(self, chain: TimedChain, theta: Floats, gradient: Floats) -> float:
+        model, _, start, _ = chain
         arrays = model._asdict()
         if self._same_rows:
             H, R, _ = model.observing(0, len(self.y))
@@ -121,9 +146,7 @@ def differenced(f: Callable[[Floats], Any], theta: Floats, coordinates: Iterable
     return np.array([np.subtract(f(theta + h), f(theta - h)) for h in steps]) / (2 * _STEP)
 
 
-def _rounding(y: Floats) -> float:
+def _rounding(y: Floats, level: Floats, step: Floats) -> float:
     """The error of the log-likelihood, where y's level dwarfs its steps and innovations cancel."""
-    level = np.fmax.reduce(np.abs(y), axis=0, initial=0)
-    step = np.fmax.reduce(np.abs(np.diff(y, axis=0)), axis=0, initial=0)
     ratio = float((level / np.where(step > 0, step, np.inf)).max())
     return min(10 * EPS * ratio * y.size**0.5, _MOST_ROUNDING)

@@ -129,3 +129,13 @@ def test_loadings_reach_their_maximum_while_the_noise_vanishes(seed):
     H = fitted.observation
     assert fitted.converged and len(fitted.fit_report.at_bound) == 2
     assert_allclose(H @ H.T, steps.T @ steps / len(steps), rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_common_trend_far_from_zero_ends_above_the_truth(seed):
+    rng = np.random.default_rng(seed)
+    truth = MarkovChain(1, 1, rng.normal(size=(5, 1)), rng.uniform(0.2, 1, 5), [300.0])
+    y = truth.simulate(150, rng).observations
+    fitted = MarkovChain(1, 1, np.ones((5, 1)), np.ones(5)).fit(y, ["observation", "noise_var"])
+    assert fitted.converged
+    assert fitted.fit_report.loglik > truth.loglik(y) - truth.loglik(y[:1])

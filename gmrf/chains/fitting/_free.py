@@ -13,7 +13,14 @@ from gmrf.chains._covariance import mean_variances
 from gmrf.chains._labelled import aligned
 from gmrf.chains._model import STACKS, StateSpace
 from gmrf.chains._parameters import Parameters, noise_names
-from gmrf.chains.fitting._guess import centres, effects, effects_in_time, loadings, state_steps
+from gmrf.chains.fitting._guess import (
+    centres,
+    effects,
+    effects_in_time,
+    loadings,
+    state_steps,
+    to_levels,
+)
 from gmrf.chains.fitting._shapes import FreeShape
 from gmrf.chains.fitting._unknowns import (
     OFFSETS,
@@ -157,6 +164,9 @@ def _entries(
         moves["observation"] = loadings(H, guessable, y, series, state) - H
     guessed = model._replace(observation=model.observation + moves["observation"])
     centre, offsets = centres(model, guessed, masks, y, series, state)
+    if (held := guessable & ~masks["observation_offset"][:, None]).any():
+        moves["observation"] += to_levels(model, guessed, held, y, centre, state)
+        guessed = model._replace(observation=model.observation + moves["observation"])
     moves |= offsets | {"initial_mean": (centre - model.initial_mean) * ~model.flat}
 
     found = []

@@ -116,6 +116,18 @@ def centres(
     return m, {"observation_offset": rest, "transition_offset": drift @ m - c}
 
 
+def to_levels(
+    model: StateSpace, guessed: StateSpace, free: Bools, y: Floats, centre: Floats, state: Floats
+) -> Floats:
+    """The least change of H's ``free`` entries by which Hm + d meets the mean of each series.
+
+    It fades for a level m within the √T steps that a state wanders anyway.
+    """
+    rest = _seen_mean(y - model.observation_offset[: len(y)]) - guessed.observation[0] @ centre
+    levers = free * (centre / state)
+    return (rest / (np.square(levers).sum(axis=1) + len(y)))[:, None] * levers / state
+
+
 def _mean(stack: Floats) -> Floats:
     return stack.sum(axis=0) / len(stack)
 

@@ -166,7 +166,7 @@ class System(ABC):
         try:
             if (peaks := self.sums.peaks) is not None:
                 left = self.sums.spreads[: self.d] + ratio * self.prior.diagonal
-                if len(lost := (peaks[: self.d] > _MOST_ERROR / EPS * left).nonzero()[0]):
+                if len(lost := (EPS / _MOST_ERROR * peaks[: self.d] > left).nonzero()[0]):
                     raise NotPositiveDefiniteError("", lost.tolist())
             yield
         except NotPositiveDefiniteError as error:

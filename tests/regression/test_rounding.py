@@ -238,3 +238,9 @@ def test_rows_that_are_held_leave_exactly(form):
     assert_same(model, BayesianRegression(1e3, 1e-8).fit(form(X[rest]), y[rest]), 0)
     with pytest.raises(ValueError, match="cannot all have been added"):
         model.remove(X[[1, 1, 2, 4, 6, 7]], y[[1, 1, 2, 4, 6, 7]])
+
+
+def test_rows_leave_a_model_whose_prior_is_nearly_too_tight_for_floats():
+    X, y = data(200, 3)
+    model, fresh = (BayesianRegression(1e-298, 1.0).fit(X[k:], y[k:]) for k in (0, 9))
+    assert model.remove(X[:9], y[:9]).coef_ == pytest.approx(fresh.coef_, rel=1e-9, abs=0)

@@ -139,3 +139,13 @@ def test_a_common_trend_far_from_zero_ends_above_the_truth(seed):
     fitted = MarkovChain(1, 1, np.ones((5, 1)), np.ones(5)).fit(y, ["observation", "noise_var"])
     assert fitted.converged
     assert fitted.fit_report.loglik > truth.loglik(y) - truth.loglik(y[:1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_noise_that_vanished_on_the_way_comes_back(seed):
+    rng, mask = np.random.default_rng(seed), np.tri(4, 2, dtype=bool)
+    H = mask * (rng.normal(size=(4, 2)) + np.eye(4, 2))
+    truth = MarkovChain(np.eye(2), np.ones(2), H, rng.uniform(0.2, 1, 4), [30.0, 30.0])
+    y, free = truth.simulate(150, rng).observations, {"observation": mask, "noise_var": True}
+    fitted = MarkovChain(np.eye(2), np.ones(2), 1.0 * mask, np.ones(4)).fit(y, free)
+    assert fitted.fit_report.loglik > truth.fit(y, free).fit_report.loglik - 1e-3

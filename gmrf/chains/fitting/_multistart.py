@@ -95,6 +95,9 @@ def highest_maximum(objective: Objective) -> Optimum:
         starts, current[ar.own] = [], search.theta[ar.own]  # the next takes what is left
     for start in _likelier_without_a_variance(objective, search):
         search.try_start(start, rough)
+    if "observation" in objective.whole.fields:
+        for start in _with_a_noise_restored(objective, search):
+            search.try_start(start, rough._replace(least_gain=_RANKING))
     if (top := search.best) is not finished:
         assert top is not None
         found = search.refine(top.x, precise)
@@ -114,6 +117,13 @@ def _likelier_without_a_variance(objective: Objective, search: Multistart) -> It
         theta[i] = search.lower[i]
         if search.best is not None and objective.value(theta) > search.best.value:
             yield theta
+
+
+def _with_a_noise_restored(objective: Objective, search: Multistart) -> Iterator[Floats]:
+    """A noise can vanish while the loadings are still wrong, and then has no slope to return by."""
+    for i in objective.variances("noise_var").nonzero()[0]:
+        if search.theta[i] < -_PLATEAU:
+            yield np.where(np.arange(len(search.theta)) == i, _LARGE_SHARE, search.theta)
 
 
 def _off_plateaus(objective: Objective, theta: Floats) -> Floats:

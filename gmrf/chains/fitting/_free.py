@@ -165,7 +165,8 @@ def _entries(
     guessed = model._replace(observation=model.observation + moves["observation"])
     centre, offsets = centres(model, guessed, masks, y, series, state)
     if (held := guessable & ~masks["observation_offset"][:, None]).any():
-        moves["observation"] += to_levels(model, guessed, held, y, centre, state)
+        rest = offsets["observation_offset"] - moves["observation"] @ centre
+        moves["observation"] += to_levels(rest, held, centre, state, len(y))
         guessed = model._replace(observation=model.observation + moves["observation"])
     moves |= offsets | {"initial_mean": (centre - model.initial_mean) * ~model.flat}
 

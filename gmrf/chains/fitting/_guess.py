@@ -116,16 +116,13 @@ def centres(
     return m, {"observation_offset": rest, "transition_offset": drift @ m - c}
 
 
-def to_levels(
-    model: StateSpace, guessed: StateSpace, free: Bools, y: Floats, centre: Floats, state: Floats
-) -> Floats:
-    """The least change of H's ``free`` entries by which Hm + d meets the mean of each series.
+def to_levels(rest: Floats, free: Bools, centre: Floats, state: Floats, steps: int) -> Floats:
+    """The least change of H's ``free`` entries by which Hm gains the ``rest`` of each series' mean.
 
     It fades for a level m within the √T steps that a state wanders anyway.
     """
-    rest = _seen_mean(y - model.observation_offset[: len(y)]) - guessed.observation[0] @ centre
     levers = free * (centre / state)
-    return (rest / (np.square(levers).sum(axis=1) + len(y)))[:, None] * levers / state
+    return (rest / (np.vecdot(levers, levers) + steps))[:, None] * levers / state
 
 
 def _mean(stack: Floats) -> Floats:

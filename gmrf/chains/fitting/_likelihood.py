@@ -102,10 +102,10 @@ class ChainLikelihood:
         """
         if not self._inverting:
             return []
-        noise = model.noise_var.diagonal(0, 1, 2).min(axis=0)
-        if not np.count_nonzero(lost := self._errors > max(allowed, _HARMLESS) * noise):
+        lost = self._errors > max(allowed, _HARMLESS) * model.noise_var.diagonal(0, 1, 2)
+        if not np.count_nonzero(lost):
             return []
-        found = []
+        found, lost = [], lost.any(axis=0)
         for part, span in self._inverting:
             if self._independent and isinstance(part, FreeEntries):
                 found += (span.start + np.flatnonzero(lost[part.mask.nonzero()[0]])).tolist()

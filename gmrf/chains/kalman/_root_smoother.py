@@ -71,7 +71,7 @@ def sample(
 
 def has_lost_digits(run: Filter, start: Start) -> bool:
     """Whether a pass from a flat start needs `proper_start`, which may also refuse it."""
-    weights = run.belief.weight[start.proper : start.total].tolist() or [1.0]
+    weights = run.belief.weight.tolist()[start.proper : start.total] or [1.0]
     uneven = 0 < min(weights) * _MOST_INFLATION < max(weights)
     return (uneven or run.roots is not None) and _has_slow_waves(run.model)
 

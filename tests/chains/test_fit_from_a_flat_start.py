@@ -149,3 +149,10 @@ def test_a_noise_that_vanished_on_the_way_comes_back(seed):
     y, free = truth.simulate(150, rng).observations, {"observation": mask, "noise_var": True}
     fitted = MarkovChain(np.eye(2), np.ones(2), 1.0 * mask, np.ones(4)).fit(y, free)
     assert fitted.fit_report.loglik > truth.fit(y, free).fit_report.loglik - 1e-3
+
+
+def test_a_long_track_far_from_its_origin_keeps_the_exact_slopes():
+    dt = np.random.default_rng(0).uniform(0.5, 2, 50_000)
+    chain = chains.constant_velocity(dt, dims=2, noise_var=[[1, 0.5], [0.5, 1]])
+    report = chain.fit(chain.simulate(len(dt), 0).observations).fit_report
+    assert report.converged and report.evaluations < 40

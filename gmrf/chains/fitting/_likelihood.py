@@ -17,6 +17,7 @@ from gmrf.inference import Parameter
 _MOST_ROUNDING = 1e-3  # with more allowed, a search would stop where real gains are left
 _STEP = 2e-5  # of a central difference, which balances its bias and its rounding
 _HARMLESS = 1e-7  # an error of a slope, under what a search asks for
+_FAINT = 1e-4  # of the variance that the states add to a series in a few steps
 _THROUGH_NOISE = {"observation", "observation_offset", "noise_corr"}  # whose scores invert R
 
 
@@ -105,11 +106,13 @@ class ChainLikelihood:
         lost = self._errors > max(allowed, _HARMLESS) * model.noise_var.diagonal(0, 1, 2)
         if not np.count_nonzero(lost):
             return []
-        found, lost = [], lost.any(axis=0)
+        # Far from zero, the values lose digits too. Only a faint noise makes differences better.
+        faint = model.noise_var.diagonal(0, 1, 2) < _FAINT * _signal_variances(model)
+        found, lost = [], (lost & faint).any(axis=0)
         for part, span in self._inverting:
             if self._independent and isinstance(part, FreeEntries):
                 found += (span.start + np.flatnonzero(lost[part.mask.nonzero()[0]])).tolist()
-            else:
+            elif lost.any():
                 found += range(span.start, span.stop)
         return found
 
@@ -144,6 +147,15 @@ def differenced(f: Callable[[Floats], Any], theta: Floats, coordinates: Iterable
     """The slopes of f in these coordinates, by central differences."""
     steps = _STEP * np.eye(len(theta))[list(coordinates)]
     return np.array([np.subtract(f(theta + h), f(theta - h)) for h in steps]) / (2 * _STEP)
+
+
+def _signal_variances(model: StateSpace) -> Floats:
+    """What the process noise adds to each series, until all of it has had time to arrive."""
+    F, Q, H = model.transition[0], np.einsum("tij->ij", model.transition_var), model.observation
+    H, total = H[0] if len(H) == 1 else np.abs(H).mean(axis=0), np.zeros(model.p)
+    for _ in range(model.k):
+        total, H = total + np.vecdot(H @ Q, H), H @ F
+    return total / len(model.transition_var)
 
 
 def _rounding(y: Floats, level: Floats, step: Floats) -> float:

@@ -38,6 +38,20 @@ def answers(P):
     }
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("entries", [0, 1, 40, 200])
+def test_a_sparse_right_hand_side_skips_only_zeros(P, threads, entries):
+    """On a strip, the values underflow on their way up the tree."""
+    P = sp.block_diag([P, precision(lattice(3000, 10)) + 100 * sp.eye_array(30_000)], "csc")
+    rng, B = np.random.default_rng(entries), np.zeros((P.shape[0], 2))
+    B.flat[rng.choice(B.size, entries)] = 1.0
+    with gmrf.config(threads=threads):
+        factor = gmrf.cholesky(P, "native")
+        halves = factor.solver.half(factor.solver.half(B), transposed=True)
+        assert_allclose(P @ halves, B, atol=1e-10)
+        assert_allclose(P @ factor.solve(B), B, atol=1e-10)
+
+
 @pytest.mark.parametrize("threads", [2, 3, 16])
 def test_threads_share_fronts_and_solves_exactly(P, threads, monkeypatch):
     with gmrf.config(threads=threads):

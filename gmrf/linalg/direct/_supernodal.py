@@ -31,6 +31,7 @@ Planner = Callable[[Tasks, Ints, Ints], Schedule]
 _MOST_COLUMNS = 96
 _MOST_JOB = 4 * 10**9  # flops that Ctrl-C may have to wait for
 _SCHEDULING = 6  # times the cost of waking threads, to share a solve's fronts among them
+_FEW_ENTRIES = 64  # of a right-hand side, whose paths up the tree are too few to share
 _TINY = 2**12  # entries, under which every pass is one task, and no product goes to BLAS
 
 
@@ -114,6 +115,8 @@ class SupernodalTriangle(Triangle):
         if columns <= MOST_VECTORS:
             work = (1 + columns) * (3 * analysis.stored + 240 * analysis.n)
             threads = threads_for(work / _SCHEDULING)
+            if threads > 1 and not backward and np.count_nonzero(B != 0) <= _FEW_ENTRIES:
+                threads = 1
             plan = partial(analysis.schedule, threads=threads)
             return solve_vectors(layout, analysis.assembly, self._L, B, plan, forward, backward)
 

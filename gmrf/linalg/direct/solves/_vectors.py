@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmrf._checks import read_only
-from gmrf._kernels import LANES, bare_kernel, block, corner, linked
-from gmrf._types import Floats, Ints
+from gmrf._kernels import LANES, Block, bare_kernel, block, corner, inlined, linked
+from gmrf._types import Bools, Floats, Ints
 from gmrf.linalg.direct._symbolic import Assembly, FactorLayout, dimensions
 from gmrf.linalg.direct.solves._strips import STRIP, backward_strip, forward_strip
 from gmrf.linalg.direct.tasks import Job, Schedule, Slots, Tasks, next_step, run, share, slot
@@ -29,6 +29,7 @@ class _Operands(NamedTuple):
     B: Floats
     X: Floats
     Y: Floats  # a row for each column of the factor
+    reached: Bools  # for each front, whether anything but zeros arrives there on the way up
     down: int
     across: int
     forward: bool
@@ -60,7 +61,16 @@ def solve_vectors(
     row, column = (count, 1) if by_rows else (1, n)
     X, Y = np.empty(B.size), np.empty((n, count))
     flat = read_only((B if by_rows else B.T).ravel())
-    operands = flat, X, Y, row, column, bool(forward), bool(backward)
+    operands = (
+        flat,
+        X,
+        Y,
+        np.empty(len(layout.first), bool),
+        row,
+        column,
+        bool(forward),
+        bool(backward),
+    )
     fields = layout[:], assembly[:], operands
 
     def sweep(schedule: Schedule, up: bool, down: bool) -> None:
@@ -111,7 +121,12 @@ def _forward(
                 continue
         if only <= 0 and s == first:
             _permute(layout, vectors, first, last, np.False_)
-        if k == 1 and assembly.child[s] < 0:
+        if only <= 0:  # a sparse right-hand side reaches few fronts
+            used = used or _is_reached(layout, assembly, vectors, s)
+            vectors.reached[s] = used
+        if not used:
+            k = 0
+        elif k == 1 and assembly.child[s] < 0:
             for v in range(Y.shape[1]):
                 Y[own, v] /= F[0, 0] if only <= 0 else 1.0
             k, used = 0, False
@@ -119,9 +134,9 @@ def _forward(
             for v in range(Y.shape[1]):
                 for i in range(m + LANES):
                     W[i, v] = Y[own + i, v] if i < k else 0.0
-                _add_children(layout, assembly, slots, L, Y, s, v)
-                for i in range(k):
-                    used |= W[i, v] != 0  # a sparse right-hand side reaches few fronts
+                _add_children(layout, assembly, slots, L, vectors, s, v)
+            used = stages > 0 or _any(W, 0, k, Y.shape[1])  # along a band, the values die away
+            vectors.reached[s] = used or _any(W, k, m, Y.shape[1])
         for c in range(j, end * used, STRIP):
             for v in range(Y.shape[1]):
                 forward_strip(F, corner(W, 0, v), c, min(STRIP, end - c), max(low, c), high)
@@ -134,17 +149,46 @@ def _forward(
 
 
 @linked
+def _is_reached(layout: FactorLayout, assembly: Assembly, vectors: _Operands, s: int) -> bool:
+    c = np.int64(assembly.child[s])
+    while c >= 0 and not vectors.reached[c]:
+        c = assembly.sibling[c]
+    if c >= 0:
+        return True
+    for i in range(layout.first[s], layout.first[s + 1]):
+        for v in range(vectors.Y.shape[1]):
+            if vectors.Y[i, v] != 0:
+                return True
+    return False
+
+
+@inlined
+def _any(W: Block, low: int, high: int, count: int) -> bool:
+    found = False
+    for v in range(count):
+        for i in range(low, high):
+            found |= W[i, v] != 0
+    return found
+
+
+@linked
 def _add_children(
-    layout: FactorLayout, assembly: Assembly, slots: Slots, L: Floats, Y: Floats, s: int, v: int
+    layout: FactorLayout,
+    assembly: Assembly,
+    slots: Slots,
+    L: Floats,
+    vectors: _Operands,
+    s: int,
+    v: int,
 ) -> None:
-    k, r = dimensions(layout, s)
+    (k, r), Y = dimensions(layout, s), vectors.Y
     W, c = slot(slots, s, k + r + LANES), np.int64(assembly.child[s])
     while c >= 0:
         (k, r), start = dimensions(layout, c), layout.row_start[c]
         U, weight = corner(slot(slots, c, k + r + LANES), 0, v), 1.0
         if k == 1 and assembly.child[c] < 0:
             U, weight = block(L, layout.panel_start[c], 0), -Y[layout.first[c], v]
-        for i in range(r):
+        for i in range(r * vectors.reached[c]):
             W[assembly.relative[start + i], v] += weight * U[k + i, 0]
         c = assembly.sibling[c]
 
@@ -198,7 +242,7 @@ def _backward(layout: FactorLayout, slots: Slots, L: Floats, vectors: _Operands,
 @linked
 def _permute(layout: FactorLayout, vectors: _Operands, first: int, last: int, out: bool) -> None:
     """Copy the columns of fronts first:last from B to Y, or else ``out`` from Y to X."""
-    B, X, Y, down, across, _, _ = vectors
+    B, X, Y, _, down, across, _, _ = vectors
     for v in range(Y.shape[1]):
         for j in range(layout.first[first], layout.first[last]):
             place = layout.order[j] * down + v * across

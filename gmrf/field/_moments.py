@@ -58,7 +58,7 @@ class Moments(MultivariateNormal):
         require_memory(32 * matrix.n**2, f"A dense covariance of {matrix.n:,} variables")
         self._labels = as_labels(names, matrix.n)
         self._centre = as_vector(by_label(mean, self._labels, "mean"), matrix.n, "mean")
-        self._matrix = matrix.to_scipy().toarray()
+        self._matrix = matrix.to_scipy().T.toarray()  # by rows
         self._root  # noqa: B018  (refuses an indefinite covariance now)
 
     @classmethod
@@ -91,7 +91,7 @@ class Moments(MultivariateNormal):
         return self._block(selected.indices, selected.indices)
 
     def _block(self, rows: Ints, columns: Ints) -> Floats:
-        if len(self) > 4 * len(columns) + 32:  # `take` copies whole rows, or the whole matrix
+        if len(self) > 4 * len(columns) + 32:  # `take` copies whole rows
             return self._matrix[rows[:, None], columns]
         return self._matrix.take(rows, axis=0).take(columns, axis=1)
 

@@ -45,8 +45,8 @@ class ChainLikelihood:
         self.fields = {field for part, _ in self._exact for field in part.fields}
         self._settling = any(one.kind == "stationary" for one in model.components)
         self._moving = "transition" in freed or not all(part.exact for part in parts)
-        self._same_rows = diagonal and not freed & {"observation_offset", "noise_corr"}
         self._independent = diagonal and "noise_corr" not in freed
+        self._same_rows = self._independent and "observation_offset" not in freed
         inverting = _THROUGH_NOISE if self._independent else _THROUGH_NOISE | {"noise_var"}
         self._inverting = [one for one in self._exact if inverting.intersection(one[0].fields)]
         level = np.fmax.reduce(np.abs(y), axis=0, initial=0)
@@ -103,11 +103,12 @@ class ChainLikelihood:
         """
         if not self._inverting:
             return []
-        lost = self._errors > max(allowed, _HARMLESS) * model.noise_var.diagonal(0, 1, 2)
+        noise = model.noise_var.diagonal(0, 1, 2)
+        lost = self._errors > max(allowed, _HARMLESS) * noise
         if not np.count_nonzero(lost):
             return []
         # Far from zero, the values lose digits too. Only a faint noise makes differences better.
-        faint = model.noise_var.diagonal(0, 1, 2) < _FAINT * _signal_variances(model)
+        faint = noise < _FAINT * _signal_variances(model)
         found, lost = [], (lost & faint).any(axis=0)
         for part, span in self._inverting:
             if self._independent and isinstance(part, FreeEntries):

@@ -299,7 +299,7 @@ def test_a_few_of_many_moments_take_memory_only_for_themselves(is_derived):
     n, at = 600, np.arange(590, 0, -30)
     cov = 0.5 ** np.abs(np.subtract.outer(range(n), range(n)))
     moments = Moments(np.zeros(n), cov)
-    moments = moments.marginal(range(n)) if is_derived else moments  # stored by rows instead
+    moments = moments.marginal(range(n)) if is_derived else moments
 
     def blocks():
         return moments.marginal(at).cov(), moments.cov(at=at)
